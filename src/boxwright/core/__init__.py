@@ -1,0 +1,1 @@
+"""Boxes, NMS, results, the model card and errors."""

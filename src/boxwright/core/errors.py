@@ -1,0 +1,24 @@
+"""Errors that are the user's to fix. The command line prints them in one line and exits with 2."""
+
+from collections.abc import Collection
+from importlib.util import find_spec
+
+_EXTRA_MODULES = {"train": ("torch", "torchvision", "timm", "onnx")}
+
+
+class InputError(ValueError):
+    """Bad input or usage. The message names the file and the cause."""
+
+
+def require_extra(extra: str, purpose: str) -> None:
+    """Stop with the install command unless the optional dependencies `extra` are present."""
+    if not all(find_spec(module) for module in _EXTRA_MODULES[extra]):
+        raise InputError(
+            f"{purpose} needs the [{extra}] extra: run pip install '.[{extra}]' in boxwright's folder"
+        )
+
+
+def require_choice(what: str, value: object, choices: Collection[str]) -> None:
+    """Stop with the list of choices unless `value` is one of them."""
+    if value not in choices:
+        raise InputError(f"unknown {what} {value!r}: choose from {', '.join(choices)}")

@@ -1,0 +1,24 @@
+"""Progress and messages, which go to stderr so that stdout holds results alone."""
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+@cache
+def console() -> "Console":
+    from rich.console import Console
+
+    # Class and file names are the user's text, so nothing in a message is markup.
+    return Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def say(message: str) -> None:
+    console().print(message)
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """'1 picture', '1,200 pictures'."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

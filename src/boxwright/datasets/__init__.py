@@ -1,0 +1,1 @@
+"""Labelled data sets: finding, reading, checking and writing them."""

@@ -1,0 +1,89 @@
+"""A labelled data set in memory: labels and file names, never pixels."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from boxwright.core.annotations import Annotations
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that was repaired in, or is suspect about, a data set."""
+
+    file: str
+    kind: str
+    message: str
+    line: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One picture and its objects."""
+
+    path: str
+    width: int
+    height: int
+    boxes: NDArray[np.float64]
+    labels: NDArray[np.int64]
+    ignored: NDArray[np.bool_]  # crowd regions and difficult objects
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """A sequence of `Sample`s, held in columns."""
+
+    name: str
+    names: Sequence[str]  # the classes of the whole data set
+    paths: Sequence[str]  # picture files
+    ids: Sequence[int | str]  # COCO's image id where there is one, else the file's stem
+    sizes: NDArray[np.int64]  # (N, 2) width and height of the upright picture
+    annotations: Annotations
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> Sample:
+        index = range(len(self))[index]
+        truth, rows = self.annotations, self.annotations.rows(index)
+        width, height = self.sizes[index].tolist()
+        ignored = truth.crowd[rows] | truth.difficult[rows]
+        return Sample(self.paths[index], width, height, truth.boxes[rows], truth.labels[rows], ignored)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return (self[index] for index in range(len(self)))
+
+    def subset(self, pictures: ArrayLike, name: str | None = None) -> "Split":
+        chosen = np.asarray(pictures, dtype=np.int64)
+        return replace(
+            self,
+            name=name or self.name,
+            paths=[self.paths[index] for index in chosen.tolist()],
+            ids=[self.ids[index] for index in chosen.tolist()],
+            sizes=self.sizes[chosen],
+            annotations=self.annotations.subset(chosen),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset(Mapping[str, Split]):
+    """The splits, by the names `train`, `val` and `test`. A set that is not split is all `train`."""
+
+    root: Path
+    format: str
+    names: Sequence[str]
+    class_ids: Sequence[int | str]  # each class's id in the label files
+    splits: dict[str, Split]
+    findings: list[Finding] = field(default_factory=list)
+
+    def __getitem__(self, name: str) -> Split:
+        return self.splits[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.splits)
+
+    def __len__(self) -> int:
+        return len(self.splits)
