@@ -55,7 +55,9 @@ def in_own_process(function: Callable[..., Any], *arguments: Any, peer: bool = F
         result = Path(scratch, "result.json")
         environment = os.environ | {
             "PYTHONPATH": str(REPOSITORY),
-            # Keeps Ultralytics from phoning home, installing packages or touching the user's settings.
+            # Keeps the peers from phoning home, installing packages or touching the user's settings.
+            "ORT_DISABLE_TELEMETRY": "1",
+            "HF_HUB_DISABLE_TELEMETRY": "1",
             "YOLO_OFFLINE": "true",
             "YOLO_AUTOINSTALL": "false",
             "YOLO_CONFIG_DIR": scratch,

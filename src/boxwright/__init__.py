@@ -3,8 +3,13 @@
 Names are imported on first use, so that a command pays only for what it needs.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+# These libraries report usage by default, and read their switches once, when first imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from boxwright.api.check import check as check
