@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ class Detections:
     width: int = 0
     height: int = 0
     image: str | None = None  # the file, if the picture came from one
+    frame: int | None = None  # in a video: the frame's number, from 0
+    time: float | None = None  # and the seconds since the first frame
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "boxes", np.asarray(self.boxes, np.float32).reshape(-1, 4))
@@ -48,7 +51,9 @@ class Detections:
         boxes = self.boxes.astype(np.float64).round(3).tolist()
         scores = self.scores.astype(np.float64).round(7).tolist()
         return {
-            "image": self.image,
+            # JSON has no way to hold the bytes of a file name that is not valid Unicode.
+            "image": self.image and self.image.encode(errors="backslashreplace").decode(),
+            **({} if self.frame is None else {"frame": self.frame, "time": self.time}),
             "width": self.width,
             "height": self.height,
             "detections": [
@@ -56,3 +61,39 @@ class Detections:
                 for box, score, name in zip(boxes, scores, self.class_names, strict=True)
             ],
         }
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with one row per box. The frames of several pictures can be concatenated."""
+        _require_package("pandas")
+        import pandas
+
+        place = {"image": self.image} | (
+            {} if self.frame is None else {"frame": self.frame, "time": self.time}
+        )
+        corners = dict(zip(("x1", "y1", "x2", "y2"), self.boxes.T, strict=True))
+        labels = pandas.Series(self.class_names, dtype=str)
+        return pandas.DataFrame(
+            place | corners | {"score": self.scores, "label": labels, "class": self.labels}
+        )
+
+    def to_supervision(self) -> Any:
+        """A `supervision.Detections`, for its trackers, zones and annotators."""
+        _require_package("supervision")
+        import supervision
+
+        return supervision.Detections(
+            xyxy=self.boxes.copy(),
+            confidence=self.scores.copy(),
+            class_id=self.labels.copy(),
+            data={"class_name": np.array(self.class_names, dtype=str)},
+        )
+
+    def _repr_html_(self) -> str:
+        from boxwright.media.notebook import notebook_view
+
+        return notebook_view(self)
+
+
+def _require_package(name: str) -> None:
+    if find_spec(name) is None:
+        raise InputError(f"converting detections to {name} needs that package: run pip install {name}")

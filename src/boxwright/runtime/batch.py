@@ -1,7 +1,7 @@
 """Decoding the next pictures while the network works on this one."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
@@ -13,7 +13,7 @@ _MOST_AHEAD = 4
 _BYTES_AHEAD = 128 << 20
 
 
-def read_ahead(detector: Detector, paths: Iterable[Source]) -> Iterator[Picture | InputError]:
+def read_ahead(detector: Detector, paths: Iterable[Source]) -> Generator[Picture | InputError, None, None]:
     """Yield each path's picture, or the reason it is unreadable, in order and in constant memory."""
 
     def read(source: Source) -> Picture | InputError:

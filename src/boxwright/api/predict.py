@@ -1,0 +1,168 @@
+"""`predict`: find objects in pictures, folders, videos, streams and cameras."""
+
+import os
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from boxwright.core.detections import Detections
+from boxwright.core.errors import InputError, require_choice
+from boxwright.core.files import PathLike, atomic_path
+from boxwright.core.messages import counted
+from boxwright.core.nms import METHODS
+from boxwright.runtime.detector import Detector
+from boxwright.runtime.prediction import Prediction, outputs_kept_on_interrupt
+from boxwright.runtime.sources import Input, Sources, find_inputs
+
+
+class UnreadableInputs(InputError):
+    """Raised after all the rest was done. `results` has the rest, unless it was streamed."""
+
+    def __init__(self, failures: list[InputError]) -> None:
+        heading = [f"{counted(len(failures), 'input')} could not be read:"] if len(failures) > 1 else []
+        super().__init__("\n  ".join([*heading, *map(str, failures)]))
+        self.failures = failures
+        self.results: list[Detections] = []
+
+
+def predict(
+    sources: Sources,
+    *,
+    model: PathLike | Detector = "detr",
+    threshold: float | None = None,
+    tile: int | None = None,
+    draw: PathLike | None = None,
+    out: PathLike | None = None,
+    to: str | None = None,
+    classes: str | Sequence[str | int] | None = None,
+    stride: int = 1,
+    nms: str = "greedy",
+    nms_iou: float | None = None,
+    agnostic: bool = False,
+    max_detections: int | None = None,
+    runtime: str | None = None,
+    stream: bool = False,
+) -> Any:
+    """A list with the `Detections` of each picture and frame; with `stream`, an iterator in constant memory.
+
+    `sources` is one or several of: a file, folder or pattern; a stream's address; a camera's number; bytes, a
+    PIL image or an RGB array. `draw` is a folder for drawn copies. `out` is a new `.jsonl` file, or a new
+    folder for labels in the format `to`.
+    """
+    require_choice("kind of NMS", nms, METHODS)
+    for option, value in (("stride", stride), ("max_detections", max_detections)):
+        if value is not None and value < 1:
+            raise InputError(f"{option} must be at least 1, not {value}")
+    drawings, target = (None if path is None else Path(path).expanduser() for path in (draw, out))
+    to = _output_format(target, to)
+    inputs = find_inputs(sources, skip=[drawings] if drawings else [])
+    if not stream and any(item.kind == "camera" for item in inputs):
+        raise InputError(
+            "a camera never ends, so its results make no list: pass stream=True and loop over them"
+        )
+    if drawings:
+        _require_writable(drawings)
+
+    detector = _load(model, runtime, tile)
+    options = {"threshold": threshold, "nms": nms, "nms_iou": nms_iou, "agnostic": agnostic}
+    if max_detections is not None:
+        options["max_detections"] = max_detections
+    job = Prediction(detector, options, _labels_of(classes, detector.names), stride, drawings)
+    results = _results(job, inputs, target, to)
+    if stream:
+        return results
+    collected: list[Detections] = []
+    try:
+        collected.extend(results)
+    except UnreadableInputs as error:
+        error.results = collected
+        raise
+    return collected
+
+
+def _load(model: PathLike | Detector, runtime: str | None, tile: int | None) -> Detector:
+    from boxwright.api.load import load
+    from boxwright.runtime.tiling import TiledDetector
+
+    detector = load(model, runtime=runtime)
+    return detector if tile is None else TiledDetector(detector, tile)
+
+
+def _results(
+    job: Prediction, inputs: list[Input], out: Path | None, to: str | None
+) -> Generator[Detections, None, None]:
+    with outputs_kept_on_interrupt() as outputs:
+        save = None
+        if out and to == "jsonl":
+            save = outputs.enter_context(_json_lines(out))
+        elif out and to:
+            from boxwright.runtime.prelabels import prelabels
+
+            save = outputs.enter_context(prelabels(out, to, job.detector.card))
+        for item, picture, found in outputs.enter_context(closing(job.run(inputs))):
+            if save:
+                save(item, picture, found)
+            del picture  # a huge one must go before the next is decoded
+            yield found
+    if job.failures:
+        raise UnreadableInputs(job.failures)
+
+
+@contextmanager
+def _json_lines(path: Path) -> Iterator[Any]:
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        yield lambda item, picture, found: file.write(msgspec.json.encode(found.to_dict()) + b"\n")
+
+
+def _output_format(out: Path | None, to: str | None) -> str | None:
+    """The format to write, once it is clear that `out` can take it and holds nothing to lose."""
+    if out is None:
+        if to is not None:
+            raise InputError(f"--to {to} needs --out, the folder to write the labels into")
+        return None
+    to = "jsonl" if to is None and out.suffix.lower() in (".jsonl", ".ndjson") else to and to.lower()
+    if to != "jsonl":
+        from boxwright.runtime.prelabels import FORMATS
+
+        if to is None:
+            raise InputError(f"--out {out} needs --to ({', '.join(FORMATS)}), or a name that ends in .jsonl")
+        require_choice("label format", to, [*FORMATS, "jsonl"])
+    _require_writable(out.parent)
+    if os.path.lexists(out) and (to == "jsonl" or not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out}: already exists, and labels are never overwritten; name a new place")
+    return to
+
+
+def _require_writable(folder: Path) -> None:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"{nearest}: not a folder that can be written to")
+
+
+def _labels_of(classes: str | Sequence[str | int] | None, names: Sequence[str]) -> list[int] | None:
+    """Positions in `names`, from names in any letter case or from numbers."""
+    if classes is None:
+        return None
+    labels = []
+    for entry in [classes] if isinstance(classes, str | int) else classes:
+        for word in [str(entry)] if entry in names else str(entry).split(","):
+            word = word.strip()
+            matches = [label for label, name in enumerate(names) if name == word]
+            matches = matches or [
+                label for label, name in enumerate(names) if name.casefold() == word.casefold()
+            ]
+            if isinstance(entry, int) or not matches:
+                matches = [int(word)] if word.isdecimal() and int(word) < len(names) else []
+            if word and not matches:
+                close = names if len(names) <= 20 else get_close_matches(word, names, 5, cutoff=0)
+                raise InputError(
+                    f"the model has no class {word!r}; it has {', '.join(close)}" + "..." * (len(names) > 20)
+                )
+            labels += matches
+    if not labels:
+        raise InputError("--classes names no class")
+    return labels

@@ -1,0 +1,177 @@
+"""From what the user named to a list of pictures and videos, each with a file name of its own."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import unquote, urlsplit
+
+import numpy as np
+from PIL import Image
+
+from boxwright.core.errors import InputError
+from boxwright.media.pictures import PICTURE_SUFFIXES, Source
+
+Sources = Source | int | Iterable[Source | int]
+
+VIDEO_SUFFIXES = frozenset(
+    ".3gp .asf .avi .flv .h264 .h265 .hevc .m2ts .m4v .mjpeg .mjpg .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts "
+    ".webm .wmv .y4m".split()
+)
+_LARGEST_DOWNLOAD = 64 << 20
+_ADDRESS = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
+_CAMERA = re.compile(r"camera:(.+)|(\d{1,2})|(/dev/video\d+|/dev/v4l/.+)")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Input:
+    source: Any  # a path, an address, 'camera:DEVICE', or a picture in memory
+    kind: Literal["picture", "video", "stream", "camera"]
+    name: str | None  # what results and messages call it
+    stem: str = ""  # the relative path, less its suffix, for files made from it; no two inputs share one
+
+    @property
+    def is_file(self) -> bool:
+        return self.kind in ("picture", "video") and isinstance(self.source, str)
+
+    @property
+    def identity(self) -> str:
+        return os.path.abspath(self.source) if self.is_file else self.name or self.stem
+
+
+def find_inputs(sources: Sources, skip: Iterable[Path] = ()) -> list[Input]:
+    """Expand folders and patterns, leaving out the folders in `skip`. A file named twice counts once."""
+    single = isinstance(sources, str | os.PathLike | bytes | Image.Image | int)
+    if single or (isinstance(sources, np.ndarray) and sources.ndim != 4) or not isinstance(sources, Iterable):
+        sources = [sources]  # type: ignore[list-item]
+    skipped = {os.path.realpath(folder) for folder in skip}
+    inputs: dict[object, Input] = {}
+    for position, source in enumerate(sources):  # type: ignore[arg-type]
+        if isinstance(source, str | os.PathLike | int):
+            for item in _expand(str(source) if isinstance(source, int) else os.fspath(source), skipped):
+                inputs.setdefault(os.path.abspath(item.source) if item.is_file else item.source, item)
+        else:
+            inputs[position] = Input(source, "picture", None, f"picture-{position + 1}")
+    if not inputs:
+        raise InputError("nothing to predict on: name a picture, a folder, a video or a camera")
+    return _with_stems(list(inputs.values()))
+
+
+def _expand(text: str, skipped: set[str]) -> list[Input]:
+    path = text if os.path.lexists(text) else os.path.expanduser(text)
+    if os.path.isfile(path):
+        return [_file(path)]
+    if os.path.isdir(path):
+        if os.path.realpath(path) in skipped:
+            raise InputError(f"{text}: results cannot go into the folder that is read; name another")
+        paths, problem = list(_walk(path, skipped)), "no pictures or videos in this folder"
+    elif camera := _CAMERA.fullmatch(text):
+        device = camera[camera.lastindex or 0]
+        return [
+            Input(f"camera:{device}", "camera", f"camera:{device}", "camera-" + _plain(Path(device).name))
+        ]
+    elif _ADDRESS.match(text):
+        return [_remote(text)]
+    elif os.path.exists(path):
+        return [_file(path)]  # a pipe
+    else:
+        paths = list(_matches(path, skipped))
+        problem = "no pictures or videos match" if re.search(r"[*?]", text) else "no such file or folder"
+    if not paths:
+        raise InputError(f"{text}: {problem}")
+    return [_file(path) for path in paths]
+
+
+def _file(path: str) -> Input:
+    return Input(path, "video" if os.path.splitext(path)[1].lower() in VIDEO_SUFFIXES else "picture", path)
+
+
+def _remote(address: str) -> Input:
+    # A camera's address often holds its password, which must stay out of results and messages.
+    name = re.sub(r"(?<=://)[^/]*@", "", address).partition("?")[0]
+    try:
+        parts = urlsplit(name)
+    except ValueError as error:
+        raise InputError(f"{name}: not a valid address ({error})") from error
+    path = Path(unquote(parts.path))
+    stem = _plain(path.stem or parts.netloc)
+    if parts.scheme in ("http", "https") and path.suffix.lower() in PICTURE_SUFFIXES and "@" not in address:
+        return Input(_download(address, name), "picture", name, stem)
+    return Input(address, "stream", name, stem)
+
+
+def _download(address: str, name: str) -> bytes:
+    from http.client import HTTPException
+    from urllib.request import urlopen
+
+    try:
+        with urlopen(address, timeout=15) as response:
+            content = response.read(_LARGEST_DOWNLOAD + 1)
+    except (OSError, ValueError, HTTPException) as error:
+        raise InputError(f"{name}: cannot be fetched ({getattr(error, 'reason', error)})") from error
+    if len(content) > _LARGEST_DOWNLOAD:
+        raise InputError(f"{name}: larger than {_LARGEST_DOWNLOAD >> 20} MB; download it first")
+    return content
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[^\w-]+", "-", text).strip("-")[:100] or "stream"
+
+
+def _is_media(name: str) -> bool:
+    suffix = os.path.splitext(name)[1].lower()
+    return suffix in PICTURE_SUFFIXES or suffix in VIDEO_SUFFIXES
+
+
+def _natural(name: str) -> list[Any]:
+    """A sort key that puts frame2 before frame10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def _walk(folder: str, skipped: set[str]) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: unreadable ({error.strerror})")
+
+    seen = set(skipped)  # also ends a loop of links
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted((name for name in folders if not name.startswith(".")), key=_natural)
+        names = (name for name in files if _is_media(name) and not name.startswith("."))
+        yield from (os.path.join(parent, name) for name in sorted(names, key=_natural))
+
+
+def _matches(pattern: str, skipped: set[str]) -> Iterator[str]:
+    inside_skipped = tuple(folder + os.sep for folder in skipped)
+    for path in sorted(glob.glob(pattern, recursive=True), key=_natural):
+        if inside_skipped and (os.path.realpath(path) + os.sep).startswith(inside_skipped):
+            continue
+        if os.path.isdir(path):
+            yield from _walk(path, skipped)
+        elif _is_media(path):
+            yield path
+
+
+def _with_stems(inputs: list[Input]) -> list[Input]:
+    """Files keep their path below the folder they all share; what still clashes gets a number."""
+    folders = {os.path.dirname(os.path.abspath(item.source)) for item in inputs if item.is_file}
+    shared = os.path.dirname(os.path.commonprefix([os.path.join(folder, "") for folder in folders]))
+    last_number: dict[str, int] = {}  # by folded stem, since many file systems ignore case
+    named = []
+    for item in inputs:
+        wanted = item.stem
+        if item.is_file:
+            below = os.path.abspath(item.source)[len(shared) :].lstrip(os.sep)
+            wanted = os.path.splitext(os.path.splitdrive(below)[1].lstrip(os.sep))[0]
+        stem = wanted
+        while stem.casefold() in last_number:
+            last_number[wanted.casefold()] += 1
+            stem = f"{wanted}-{last_number[wanted.casefold()]}"
+        last_number[stem.casefold()] = 1
+        named.append(replace(item, stem=stem))
+    return named
