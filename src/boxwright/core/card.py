@@ -25,7 +25,9 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     settings: dict[str, Any] = {}  # all that the model needs to rebuild itself
     names: Annotated[list[str], msgspec.Meta(min_length=1, max_length=MAX_CLASSES)]
     class_ids: list[int | str] = []  # each class's id in the label files it was trained on
-    size: Annotated[int, msgspec.Meta(ge=MIN_SIZE, le=MAX_SIZE)]  # the longer side that pictures are scaled to
+    size: Annotated[
+        int, msgspec.Meta(ge=MIN_SIZE, le=MAX_SIZE)
+    ]  # the longer side that pictures are scaled to
     threshold: Fraction = 0.25  # the recommended score threshold
     nms_iou: Fraction = 0.6
     scores: dict[str, float | None] = {}  # on the validation split

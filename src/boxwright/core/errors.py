@@ -3,7 +3,12 @@
 from collections.abc import Collection
 from importlib.util import find_spec
 
-_EXTRA_MODULES = {"train": ("torch", "torchvision", "timm", "onnx")}
+_EXTRA_MODULES = {
+    "classical": ("scipy", "sklearn"),
+    "train": ("torch", "torchvision", "timm", "onnx"),
+    "hub": ("transformers", "torch", "torchvision", "timm", "onnx"),
+    "openvino": ("openvino",),
+}
 
 
 class InputError(ValueError):

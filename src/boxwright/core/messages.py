@@ -22,3 +22,8 @@ def say(message: str) -> None:
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """'1 picture', '1,200 pictures'."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest:02d} s" if minutes else f"{rest} s"

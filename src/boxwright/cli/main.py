@@ -1,0 +1,34 @@
+"""The `boxwright` command. Each verb's module imports its work only when it runs, so help is instant."""
+
+import sys
+
+import typer
+
+from boxwright.cli import check, convert, demo, evaluate, models, predict, train
+from boxwright.core.errors import InputError
+
+app = typer.Typer(
+    help="Train, score and run object detectors.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    train.train,
+    predict.predict,
+    evaluate.evaluate,
+    check.check,
+    convert.convert,
+    models.models,
+    demo.demo,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,63 @@
+"""`boxwright train`."""
+
+from pathlib import Path
+from shlex import quote
+from typing import Annotated
+
+from typer import Option
+
+from boxwright.cli.options import Data, Format, Images, Json, print_json
+from boxwright.core.messages import clock
+
+
+def train(
+    data: Data,
+    model: Annotated[str | None, Option(help="A name from `boxwright models`; sprint by default.")] = None,
+    out: Annotated[Path | None, Option(help="The run folder; by default run, then run-2, and so on.")] = None,
+    epochs: Annotated[
+        int | None, Option(help="Passes over the pictures; by default from their number.")
+    ] = None,
+    minutes: Annotated[float | None, Option(help="Finish in this time instead.")] = None,
+    size: Annotated[
+        int | None, Option(help="The input's longer side; by default from the box sizes.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="The seed of every random choice; 0 by default.")] = None,
+    device: Annotated[
+        str | None, Option(help="cpu, cuda, cuda:N or mps; a CUDA GPU if there is one.")
+    ] = None,
+    augment: Annotated[
+        str | None,
+        Option(help="'none', or settings such as 'flip=0,vflip=0.5'; also mosaic, scale, shift and colour."),
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
+    format: Format = None,
+    images: Images = None,
+    json: Json = False,
+) -> None:
+    """Train a detector on a folder of labelled pictures."""
+    from boxwright.api.train import run_training
+    from boxwright.core.request import Request
+
+    request = Request(
+        model=model,
+        epochs=epochs,
+        minutes=minutes,
+        size=size,
+        seed=seed,
+        augment=augment,
+        device=device,
+        resume=resume,
+    )
+    result = run_training(data, request, out, overwrite, format, images)
+    if json:
+        print_json(result)
+        return
+    run = result["run"]
+    print(
+        f"Validation AP {result['AP'] or 0:.3f}, AP50 {result['AP50'] or 0:.3f}, after {clock(result['seconds'])}."
+    )
+    print(f"  where it fails   {Path(run, 'report.html')}")
+    print(f"  use it           boxwright predict PICTURES --model {quote(run)} --draw drawn")
+    if "test" in result["splits"]:
+        print(f"  score it         boxwright evaluate {quote(str(data))} --model {quote(run)} --split test")

@@ -1,0 +1,55 @@
+"""Assigners: they decide which prediction learns which object."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from boxwright.core.boxes import overlap
+from boxwright.nn.grid import Grid, contains
+from boxwright.nn.network import Targets
+
+
+class Assignment(NamedTuple):
+    """One row per positive cell."""
+
+    picture: Tensor
+    cell: Tensor
+    target: Tensor  # the row in `Targets` that the cell learns
+    quality: Tensor  # the score that it should give that object
+
+
+@torch.no_grad()
+def assign_task_aligned(
+    grid: Grid, boxes: Tensor, logits: Tensor, targets: Targets, top: int = 10, radius: int = 2
+) -> Assignment:
+    """Give each object the cells that already both recognise and locate it best (TOOD, Feng et al., 2021).
+
+    `boxes` (N, A, 4) and `logits` (N, A, C) are the current predictions. Only cells within `radius` of an
+    object's centre compete, so the cost grows with the number of objects and not with the picture's area.
+    """
+    truth, picture = targets.boxes[:, None], targets.picture[:, None]
+    centres = (truth[..., :2] + truth[..., 2:]) / 2
+    cells, allowed = grid.cells_around(centres[:, 0], radius)
+
+    # A box smaller than a cell may hold no cell's centre, so it reaches as far as its nearest neighbours.
+    reach = torch.maximum((truth[..., 2:] - truth[..., :2]) / 2, grid.strides[0])
+    allowed &= contains(torch.cat([centres - reach, centres + reach], dim=-1), grid.centres[cells])
+
+    iou = overlap(boxes[picture, cells], truth, xp=torch)
+    score = logits[picture, cells, targets.labels[:, None]].sigmoid()
+    alignment = (score.sqrt() * iou**6).clamp(min=1e-30) * allowed
+    alignment, best = alignment.topk(top, dim=1)
+    cells, iou = cells.gather(1, best), iou.gather(1, best) * (alignment > 0)
+
+    # A cell that several objects want goes to the one that it overlaps most.
+    slot = picture * boxes.shape[1] + cells
+    most = iou.new_zeros(boxes.shape[0] * boxes.shape[1]).scatter_reduce(
+        0, slot.flatten(), iou.flatten(), "amax"
+    )
+    alignment = alignment * (iou == most[slot])
+
+    # The best cell of an object should score its best IoU, and the others in proportion.
+    quality = alignment / alignment.amax(1, keepdim=True).clamp(min=1e-30) * iou.amax(1, keepdim=True)
+    target, rank = alignment.nonzero(as_tuple=True)
+    return Assignment(targets.picture[target], cells[target, rank], target, quality[target, rank])

@@ -1,0 +1,117 @@
+"""Faster CPU training for two layers, with the same weights and the same mathematics.
+
+PyTorch's depthwise backward pass falls back to slow code for most kernel sizes and strides, and its batch
+norm and ReLU cross memory several times. Together they are about two thirds of a mobile network's step.
+"""
+
+from functools import partial
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from timm.layers import BatchNormAct2d
+from torch import Tensor, nn
+
+from boxwright.nn import cpu_kernels
+
+
+def accelerate(network: nn.Module) -> None:
+    """Route the training passes of `network`'s depthwise and batch norm layers through Numba."""
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    torch.set_num_threads(threads)  # starting Numba's pool resets the OpenMP setting that both use
+    for layer in network.modules():
+        if type(layer) is nn.Conv2d and _is_plain_depthwise(layer):
+            layer.forward = partial(_depthwise, layer)  # type: ignore[method-assign]
+        elif type(layer) in (nn.BatchNorm2d, BatchNormAct2d) and layer.affine and layer.track_running_stats:
+            layer.forward = partial(_normalise, layer)  # type: ignore[method-assign]
+
+
+def _is_plain_depthwise(layer: nn.Conv2d) -> bool:
+    side = layer.kernel_size[0]
+    return (
+        1 < layer.groups == layer.in_channels == layer.out_channels
+        and (layer.kernel_size, layer.padding, layer.dilation) == ((side,) * 2, (side // 2,) * 2, (1, 1))
+        and layer.stride[0] == layer.stride[1]
+        and layer.padding_mode == "zeros"
+        and layer.bias is None
+    )
+
+
+def _depthwise(layer: nn.Conv2d, inputs: Tensor) -> Tensor:
+    return _Depthwise.apply(_channels_last(inputs), layer.weight, layer.stride[0])
+
+
+def _normalise(layer: Any, inputs: Tensor) -> Tensor:
+    if not layer.training:
+        return type(layer).forward(layer, inputs)
+    activation = getattr(layer, "act", None)
+    fused = type(activation) is nn.ReLU
+    outputs = _BatchNorm.apply(_channels_last(inputs), layer.weight, layer.bias, layer, fused)
+    return outputs if fused or activation is None else activation(outputs)
+
+
+def _channels_last(tensor: Tensor) -> Tensor:
+    return tensor.contiguous(memory_format=torch.channels_last)
+
+
+def _array(tensor: Tensor) -> Any:
+    """A channels-last tensor's memory as an (N, H, W, C) array."""
+    stored = tensor.detach().permute(0, 2, 3, 1)
+    return (stored.view(torch.uint16) if stored.dtype == torch.bfloat16 else stored).numpy()
+
+
+def _pixels(tensor: Tensor) -> Any:
+    return _array(tensor).reshape(tensor.shape[0], -1, tensor.shape[1])
+
+
+class _Depthwise(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, stride: int) -> Tensor:
+        weight = weight.to(inputs.dtype)
+        context.save_for_backward(inputs, weight)
+        context.stride = stride
+        return torch.conv2d(inputs, weight, None, stride, weight.shape[2] // 2, 1, len(weight))
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        inputs, weight = context.saved_tensors
+        channels, _, side, _ = weight.shape
+        gradient, stride = _channels_last(gradient.to(inputs.dtype)), context.stride
+        sums = np.zeros((len(inputs), side, side, channels), np.float32)
+        cpu_kernels.depthwise_weight_gradient(_array(inputs), _array(gradient), stride, side // 2, sums)
+        # The inputs' gradient is a forward convolution with the kernel turned round, which is fast.
+        if stride > 1:
+            spread = torch.zeros_like(inputs)
+            spread[:, :, ::stride, ::stride] = gradient
+            gradient = spread
+        flowing_back = torch.conv2d(gradient, weight.flip(2, 3), None, 1, side // 2, 1, channels)
+        return flowing_back, torch.from_numpy(sums.sum(0)).permute(2, 0, 1)[:, None], None
+
+
+class _BatchNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor, layer: Any, relu: bool) -> Tensor:
+        outputs = torch.empty_like(inputs)
+        affine = weight.detach().numpy(), bias.detach().numpy()
+        running = layer.running_mean.numpy(), layer.running_var.numpy()
+        context.floor = np.float32(0 if relu else -np.inf)
+        context.stats = cpu_kernels.batch_norm(
+            _pixels(inputs), affine, running, layer.momentum, layer.eps, context.floor, _pixels(outputs)
+        )
+        context.save_for_backward(inputs)
+        return outputs
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
+        (inputs,) = context.saved_tensors
+        flowing_back = torch.empty_like(inputs)
+        weight, bias = cpu_kernels.batch_norm_gradient(
+            _pixels(inputs),
+            _pixels(_channels_last(gradient)),
+            context.stats,
+            context.floor,
+            _pixels(flowing_back),
+        )
+        return flowing_back, torch.from_numpy(weight), torch.from_numpy(bias), None, None

@@ -1,0 +1,43 @@
+"""A network as a `Detector`, whichever engine runs it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from boxwright.core.card import Card
+from boxwright.core.detections import Detections
+from boxwright.media.pictures import Picture
+from boxwright.media.scaling import scale_picture
+from boxwright.runtime.detector import Detector
+
+MAX_CANDIDATES = 5000
+
+# (N, H, W, 3) uint8 pictures to boxes (N, A, 4) and class scores (N, A, C)
+Engine = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+class NetworkDetector(Detector):
+    def __init__(self, card: Card, engine: Engine) -> None:
+        self.card, self.engine = card, engine
+
+    def candidates(self, picture: Picture, threshold: float) -> Detections:
+        pixels = scale_picture(picture, self.card.size)
+        boxes, scores = (output[0] for output in self.engine(pixels[None]))
+        flat = scores.ravel()
+        chosen = np.flatnonzero(flat >= threshold)
+        if len(chosen) > MAX_CANDIDATES:
+            chosen = np.sort(chosen[np.argpartition(flat[chosen], -MAX_CANDIDATES)[-MAX_CANDIDATES:]])
+        cells, labels = np.divmod(chosen, scores.shape[1])
+
+        extent = np.array([picture.width, picture.height] * 2, np.float32)
+        boxes = (boxes[cells] * (extent / np.array(pixels.shape[1::-1] * 2, np.float32))).clip(0, extent)
+        real = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
+        return Detections(
+            boxes[real],
+            flat[chosen][real],
+            labels[real],
+            self.names,
+            picture.width,
+            picture.height,
+            picture.path,
+        )

@@ -1,0 +1,69 @@
+"""Choosing and claiming the folder that a run writes to."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from boxwright.core.errors import InputError
+from boxwright.core.files import PathLike
+from boxwright.runtime.model_files import CHECKPOINT_FILE, MODEL_FILES
+
+METRICS_FILE, REPORT_FILE, LOCK_FILE = "metrics.json", "report.html", ".lock"
+RUN_FILES = (*MODEL_FILES, METRICS_FILE, REPORT_FILE)
+
+
+def choose_folder(out: PathLike | None, data_root: Path, resume: bool, overwrite: bool) -> Path:
+    """`out` if it may be used. By default the first free one of run, run-2, ...; to resume, the last used."""
+    data_root = data_root.resolve()
+    if out is not None:
+        folder = Path(out).expanduser()
+        if folder.resolve().is_relative_to(data_root):
+            raise InputError(f"{folder}: this is inside the data set {data_root}; choose an --out elsewhere")
+    else:
+        inside = Path.cwd().resolve().is_relative_to(data_root)
+        stem = f"{data_root}-run" if inside else "run"
+        series = (Path(stem if number == 1 else f"{stem}-{number}") for number in itertools.count(1))
+        used = list(itertools.takewhile(Path.exists, series))
+        folder = used[-1] if used and resume else Path(f"{stem}-{len(used) + 1}" if used else stem)
+
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: this is a file, and --out needs a folder")
+    if resume and not (folder / CHECKPOINT_FILE).is_file():
+        raise InputError(f"{folder}: there is no {CHECKPOINT_FILE} to resume from")
+    if not (resume or overwrite) and (taken := [name for name in RUN_FILES if (folder / name).exists()]):
+        raise InputError(
+            f"{folder} already holds a run ({taken[0]}): choose another --out, "
+            "add --resume to continue it, or add --overwrite to replace it"
+        )
+    return folder
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Create `folder` and keep other runs out of it. A folder that stays empty is removed again."""
+    existed, lock = folder.exists(), FileLock(folder / LOCK_FILE, timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(f"{folder}: another training run is using this folder") from error
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be written ({error.strerror})") from error
+    try:
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            (folder / LOCK_FILE).unlink(missing_ok=True)
+            if not existed:
+                folder.rmdir()
+
+
+def clear_results(folder: Path) -> None:
+    """Remove what an earlier run left, once this one has a checkpoint, so that nothing stale is loaded."""
+    for name in RUN_FILES:
+        if name != CHECKPOINT_FILE:
+            (folder / name).unlink(missing_ok=True)

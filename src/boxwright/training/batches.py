@@ -1,0 +1,103 @@
+"""Augmented training batches. A batch depends on the seed and its step alone, so a run resumes exactly."""
+
+import math
+from functools import lru_cache
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from boxwright.core.boxes import box_area
+from boxwright.datasets.dataset import Split
+from boxwright.nn.backbone import PADDING_GREY
+from boxwright.nn.network import Targets
+from boxwright.training.picture_cache import PictureCache
+from boxwright.training.plan import Plan
+
+MOSAIC_UNTIL = 0.8  # the run ends on whole pictures, which is what the model will be shown
+LEAST_VISIBLE = 0.25  # a box cropped to less than this share of its area is dropped
+CROPS_ON_OBJECTS = 0.7
+_LUMA = np.array([0.299, 0.587, 0.114])
+
+
+class Batches:
+    def __init__(self, split: Split, pictures: PictureCache, plan: Plan) -> None:
+        self.split, self.pictures, self.plan = split, pictures, plan
+        self.per_epoch = math.ceil(len(split) / plan.recipe.batch)
+        self._class_weights = np.bincount(split.annotations.labels).clip(1) ** -0.5
+
+    def make(self, step: int, progress: float) -> tuple[Tensor, Targets]:
+        """(N, H, W, 3) pictures and their objects. An epoch's last batch is filled up from its first."""
+        plan, count = self.plan, self.plan.recipe.batch
+        epoch, position = divmod(step, self.per_epoch)
+        order = _shuffled(len(self.split), plan.seed, epoch)
+        chosen = order.take(position * count + np.arange(count), mode="wrap")
+        random = np.random.default_rng([plan.seed, 1, step])
+
+        width, height = plan.canvas
+        canvases = np.full((count, height, width, 3), PADDING_GREY, np.uint8)
+        parts = []
+        for slot, (canvas, index) in enumerate(zip(canvases, chosen.tolist(), strict=True)):
+            tiles = [(index, 0, 0, width, height)]
+            if progress < MOSAIC_UNTIL and random.random() < plan.augmentation.mosaic:
+                x, y = (random.uniform(0.3, 0.7, 2) * plan.canvas).astype(int).tolist()
+                quarters = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
+                sources = random.permutation([index, *random.integers(len(self.split), size=3)]).tolist()
+                tiles = [(source, *quarter) for source, quarter in zip(sources, quarters, strict=True)]
+            for source, left, top, right, bottom in tiles:
+                boxes, labels, ignored = self._paint(canvas[top:bottom, left:right], source, random)
+                boxes = (boxes + np.array([left, top, left, top])).astype(np.float32)
+                parts.append((np.full(len(boxes), slot), boxes, labels, ignored))
+        columns = (torch.from_numpy(np.concatenate(column)) for column in zip(*parts, strict=True))
+        return torch.from_numpy(canvases), Targets(*columns)
+
+    def _paint(self, tile: np.ndarray, index: int, random: Generator) -> tuple[np.ndarray, ...]:
+        """Fill `tile` with a random view of a picture; return the boxes, labels and ignore flags in it."""
+        sample, picture, change = self.split[index], self.pictures[index], self.plan.augmentation
+        if picture is None:
+            return sample.boxes[:0], sample.labels[:0], sample.ignored[:0]
+        stored, room = np.array(picture.pixels.shape[1::-1]), np.array(tile.shape[1::-1])
+        zoom = (1 + change.scale) ** random.uniform(-1, 1)
+        mirrored = random.random(2) < (change.flip, change.vflip)
+        extent = stored * zoom
+
+        corners = sample.boxes.reshape(-1, 2, 2) * (extent / (sample.width, sample.height))
+        corners = np.sort(np.where(mirrored, extent - corners, corners), axis=1)
+        offset = self._place(corners.mean(axis=1), sample.labels, extent, room, random)
+
+        # OpenCV puts pixel centres on whole numbers; our boxes put pixel edges there.
+        gain = np.where(mirrored, -zoom, zoom)
+        matrix = np.column_stack([np.diag(gain), offset + mirrored * extent + (gain - 1) / 2])
+        view = cv2.warpAffine(picture.pixels, matrix, room.tolist(), borderValue=(PADDING_GREY,) * 3)
+        tile[:] = cv2.transform(view, _colour_matrix(change.colour, random)) if change.colour else view
+
+        whole = (corners + offset).reshape(-1, 4)
+        boxes = whole.clip(0, np.tile(room, 2))
+        kept = box_area(boxes) > np.where(sample.ignored, 0, LEAST_VISIBLE) * box_area(whole)
+        return boxes[kept], sample.labels[kept], sample.ignored[kept]
+
+    def _place(
+        self, centres: np.ndarray, labels: np.ndarray, extent: np.ndarray, room: np.ndarray, random: Generator
+    ) -> np.ndarray:
+        """Where a picture's corner goes: anywhere that wastes little room, mostly with an object in view."""
+        slack, margin = room - extent, self.plan.augmentation.shift * np.minimum(room, extent)
+        low, high = np.minimum(slack, 0) - margin, np.maximum(slack, 0) + margin
+        if len(centres) and random.random() < CROPS_ON_OBJECTS:
+            weights = self._class_weights[labels]
+            centre = centres[random.choice(len(centres), p=weights / weights.sum())]
+            low, high = np.clip([0.1 * room - centre, 0.9 * room - centre], low, high)
+        return random.uniform(low, high)
+
+
+@lru_cache(maxsize=1)
+def _shuffled(count: int, seed: int, epoch: int) -> np.ndarray:
+    return np.random.default_rng([seed, 0, epoch]).permutation(count)
+
+
+def _colour_matrix(strength: float, random: Generator) -> np.ndarray:
+    """Brightness, contrast and saturation as one 3x4 map of RGB. Hue stays: it often tells classes apart."""
+    brightness, contrast, saturation = 1 + strength * random.uniform(-1, 1, 3)
+    mix = saturation * np.eye(3) + (1 - saturation) * _LUMA
+    return brightness * np.column_stack([contrast * mix, np.full(3, (1 - contrast) * PADDING_GREY)])

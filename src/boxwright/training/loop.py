@@ -1,0 +1,131 @@
+"""The training loop."""
+
+import copy
+import math
+import statistics
+import time
+from pathlib import Path
+
+import torch
+
+from boxwright.core.card import Card
+from boxwright.core.messages import clock, say
+from boxwright.nn.network import Network
+from boxwright.runtime.model_files import CHECKPOINT_FILE
+from boxwright.runtime.run_folder import clear_results
+from boxwright.training.batches import Batches
+from boxwright.training.checkpoint import RunState, save_checkpoint
+from boxwright.training.progress import deferred_interrupt, progress_bar
+from boxwright.training.trainer import Trainer
+from boxwright.training.validation import Validator
+
+VALIDATE_AT = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9)  # shares of the run; the end is always scored too
+CHECKPOINT_SECONDS = 15
+MOST_BAD_STEPS_IN_A_ROW = 50
+
+
+class DivergedError(RuntimeError):
+    """Training cannot go on, because no batch gives a finite loss."""
+
+
+class Loop:
+    """Drives a `Trainer` to the end of its plan. `best` and `card` are the best model so far."""
+
+    def __init__(
+        self,
+        trainer: Trainer,
+        batches: Batches,
+        validator: Validator,
+        card: Card,
+        state: RunState,
+        folder: Path,
+    ) -> None:
+        self.trainer, self.batches, self.validator = trainer, batches, validator
+        self.card, self.state, self.folder = card, state, folder
+        self.best: Network = copy.deepcopy(trainer.average).cpu()
+        self.allowed_seconds = math.inf
+
+    @property
+    def progress(self) -> float:
+        steps = (self.state.plan.epochs or math.inf) * self.batches.per_epoch
+        return max(self.state.step / steps, self.state.seconds / self.allowed_seconds)
+
+    @property
+    def epoch(self) -> float:
+        return self.state.step / self.batches.per_epoch
+
+    def run(self, allowed_seconds: float = math.inf) -> bool:
+        """Train, and return whether the run is complete, which it is not after Ctrl-C."""
+        state, self.allowed_seconds = self.state, allowed_seconds
+        started, saved, bad_in_a_row = time.monotonic() - state.seconds, -math.inf, 0
+        with deferred_interrupt() as interrupted, progress_bar() as show:
+            while self.progress < 1 and not interrupted.is_set():
+                bad_in_a_row = 0 if self._step() else bad_in_a_row + 1
+                if bad_in_a_row == MOST_BAD_STEPS_IN_A_ROW:
+                    raise DivergedError(f"the loss was not finite for {bad_in_a_row} steps in a row")
+                state.seconds = time.monotonic() - started
+                show(self.progress, f"epoch {self.epoch:.0f}, {self._time_left()}")
+
+                due = sum(self.progress >= share for share in VALIDATE_AT)
+                epoch_ended = state.step % self.batches.per_epoch == 0
+                # Scores wait for the end of an epoch, unless epochs are so long that one would be missed.
+                if due > state.validations + (not epoch_ended) and self.progress < 1:
+                    state.validations = due
+                    self._validate()
+                elif epoch_ended and self.progress < 1:
+                    self._record()
+                if time.monotonic() - saved > CHECKPOINT_SECONDS:
+                    self._save()
+                    saved = time.monotonic()
+
+            if interrupted.is_set():
+                say("Stopping: saving the best model so far. Press Ctrl-C again to quit at once.")
+                self._save()  # before the extra validation, so that a resumed run equals an unbroken one
+            if state.losses or not self.card.scores:
+                self._validate()
+            if not interrupted.is_set():
+                self._save()
+            return not interrupted.is_set()
+
+    def _step(self) -> bool:
+        state = self.state
+        # Layers such as dropout draw from torch's generator; seeding each step keeps resuming exact.
+        torch.default_generator.manual_seed(state.plan.seed * 2**31 + state.step)
+        pictures, targets = self.batches.make(state.step, self.progress)
+        loss = self.trainer.learn(pictures, targets, state.step, self.progress)
+        state.step += 1
+        if math.isfinite(loss):
+            state.losses.append(loss)
+        else:
+            state.skipped_steps += 1
+        return math.isfinite(loss)
+
+    def _record(self, scores: dict[str, float | None] | None = None) -> None:
+        state, scores = self.state, scores or {}
+        if state.losses:
+            row = {
+                "epoch": round(self.epoch, 2),
+                "seconds": state.seconds,
+                "loss": statistics.fmean(state.losses),
+            }
+            state.history.append(row | {name: scores.get(name) for name in ("AP", "AP50")})
+            state.losses = []
+
+    def _validate(self) -> None:
+        card = self.validator.scored(self.trainer.average, self.card)
+        self._record(card.scores)
+        ap, ap50 = card.scores["AP"] or 0, card.scores["AP50"] or 0
+        if ap >= (self.card.scores.get("AP") or 0):
+            self.card, self.state.best_epoch = card, self.epoch
+            self.best.load_state_dict(self.trainer.average.state_dict())
+        say(f"  epoch {round(self.epoch, 1):>5g}   AP {ap:.3f}   AP50 {ap50:.3f}   {self._time_left()}")
+
+    def _time_left(self) -> str:
+        if self.progress >= 1:
+            return "done"
+        return f"{clock(self.state.seconds * (1 / max(self.progress, 1e-6) - 1))} left"
+
+    def _save(self) -> None:
+        best = (self.best if self.card.scores else self.trainer.average).state_dict()
+        save_checkpoint(self.folder / CHECKPOINT_FILE, self.card, best, self.state, self.trainer.state_dict())
+        clear_results(self.folder)

@@ -1,0 +1,82 @@
+"""Everything that decides a run, worked out from the data where the user is silent."""
+
+import math
+
+import msgspec
+import numpy as np
+
+from boxwright.core.boxes import box_area
+from boxwright.core.request import Request
+from boxwright.datasets.dataset import Split
+from boxwright.nn.network import Recipe
+from boxwright.training.augmentation import Augmentation
+
+SMALLEST_SIZE, USUAL_LARGEST_SIZE, LARGEST_SIZE = 320, 640, 1280
+COMFORTABLE_SIDE = 32  # pixels at which an object is located about as well as it ever will be
+VISIBLE_SIDE = 10  # pixels below which an object is mostly lost
+CROP_SIDE = 320
+
+
+class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    size: int  # the longer side that pictures are scaled to
+    canvas: tuple[int, int]  # width and height of a training sample: a whole picture, or a crop of one
+    epochs: int | None  # an epoch takes one sample from each picture
+    minutes: float | None  # the length in time instead
+    seed: int
+    augmentation: Augmentation
+    recipe: Recipe
+
+
+def make_plan(train: Split, request: Request, augmentation: Augmentation, recipe: Recipe) -> Plan:
+    size = request.size or recipe.size or choose_size(train)
+    return Plan(
+        size=size,
+        canvas=choose_canvas(train, size, recipe.crops),
+        epochs=None if request.minutes else request.epochs or choose_epochs(len(train), recipe),
+        minutes=request.minutes,
+        seed=request.seed or 0,
+        augmentation=augmentation,
+        recipe=recipe,
+    )
+
+
+def _relative_boxes(train: Split) -> tuple[np.ndarray, np.ndarray]:
+    """The objects' boxes as shares of their picture's longer side, and their labels."""
+    truth = train.annotations
+    boxes = truth.boxes / train.sizes.max(axis=1)[truth.picture_of_box, None]
+    return boxes[~truth.ignored], truth.labels[~truth.ignored]
+
+
+def choose_size(train: Split) -> int:
+    """The smallest input at which the smaller objects are still comfortable to see."""
+    boxes, labels = _relative_boxes(train)
+    # Each class counts equally, as it does in AP.
+    weights = 1 / np.bincount(labels)[labels]
+    small = np.quantile(np.sqrt(box_area(boxes)), 0.25, weights=weights, method="inverted_cdf")
+    size = np.clip(COMFORTABLE_SIDE / small, SMALLEST_SIZE, USUAL_LARGEST_SIZE)
+    size = np.clip(VISIBLE_SIDE / small, size, LARGEST_SIZE)
+    # Enlarging adds no detail, but it does give the smallest pictures enough cells.
+    native = np.median(train.sizes.max(axis=1))
+    return _whole_cells(min(size, max(native, min(2 * native, SMALLEST_SIZE))))
+
+
+def choose_canvas(train: Split, size: int, crops: bool) -> tuple[int, int]:
+    """The typical picture's shape, cut down to a crop where nearly all objects fit in one.
+
+    Most of a large picture is background, so crops teach more for the same arithmetic.
+    """
+    boxes, _ = _relative_boxes(train)
+    large = size * np.quantile((boxes[:, 2:] - boxes[:, :2]).max(axis=1), 0.95)
+    shape = size * np.median(train.sizes / train.sizes.max(axis=1, keepdims=True), axis=0)
+    width, height = np.minimum(shape, max(CROP_SIDE, 1.5 * large) if crops else size)
+    return _whole_cells(width), _whole_cells(height)
+
+
+def choose_epochs(pictures: int, recipe: Recipe) -> int:
+    """Small sets need a least number of steps; large ones need fewer passes."""
+    passes = recipe.epochs * min(1, max(0.12, math.sqrt(500 / pictures)))
+    return round(max(passes, recipe.fewest_steps / math.ceil(pictures / recipe.batch)))
+
+
+def _whole_cells(length: float) -> int:
+    return max(64, 32 * round(length / 32))

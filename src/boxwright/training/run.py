@@ -1,0 +1,128 @@
+"""One run of a network: set it up, train it, write its model files."""
+
+import hashlib
+import math
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+
+from boxwright.core.card import Card
+from boxwright.core.errors import InputError
+from boxwright.core.messages import counted, say
+from boxwright.core.request import Request
+from boxwright.datasets.dataset import Dataset, Split
+from boxwright.datasets.training_splits import Outcome, training_splits
+from boxwright.exporting.onnx_file import write_onnx
+from boxwright.nn.network import Network
+from boxwright.nn.storage import load_network, save_tensors
+from boxwright.runtime.model_files import CHECKPOINT_FILE, ONNX_FILE, WEIGHTS_FILE
+from boxwright.training.augmentation import mirror_sensitive, parse_augmentation
+from boxwright.training.batches import Batches
+from boxwright.training.checkpoint import RunState, read_checkpoint
+from boxwright.training.hardware import choose_device
+from boxwright.training.loop import Loop
+from boxwright.training.picture_cache import PictureCache
+from boxwright.training.plan import Plan, make_plan
+from boxwright.training.trainer import Trainer
+from boxwright.training.validation import Validator
+
+
+def train_network(
+    name: str,
+    kind: type[Network],
+    settings: Mapping[str, Any],
+    dataset: Dataset,
+    request: Request,
+    folder: Path,
+    started: float,
+) -> Outcome:
+    """Train the catalog's `name`. `started` is when the user's clock started, by `time.monotonic`."""
+    device = choose_device(request.device)
+    if request.resume:
+        card, state, tensors = read_checkpoint(folder / CHECKPOINT_FILE)
+        state.plan = _resumed_plan(state.plan, card, request, folder)
+        train, validation = training_splits(dataset, state.plan.seed)
+        if _digest(train) != state.data:
+            raise InputError(f"{folder}: this run was trained on other labels than {dataset.root} has now")
+        network = load_network(kind, card, folder / CHECKPOINT_FILE)
+        best = {key: value.clone() for key, value in network.state_dict().items()}
+    else:
+        augmentation = parse_augmentation(request.augment, dataset.names)
+        train, validation = training_splits(dataset, request.seed or 0)
+        torch.manual_seed(request.seed or 0)
+        network = kind(len(dataset.names), True, **settings)
+        state = RunState(make_plan(train, request, augmentation, network.recipe), _digest(train))
+        card = Card(
+            model=name,
+            settings=network.settings,
+            names=list(dataset.names),
+            class_ids=list(dataset.class_ids),
+            size=state.plan.size,
+            nms_iou=network.nms_iou,
+        )
+
+    plan = state.plan
+    trainer = Trainer(network, plan.recipe, device)
+    pictures = PictureCache(train, plan.size)
+    if len(pictures.unreadable) == len(train):
+        raise InputError(f"no training picture can be read, starting with {train.paths[0]}")
+    loop = Loop(
+        trainer, Batches(train, pictures, plan), Validator(validation, plan.size), card, state, folder
+    )
+    if request.resume:
+        trainer.load_state_dict(tensors)
+        loop.best.load_state_dict(best)
+        say(f"Resuming at epoch {round(loop.epoch, 1):g}.")
+    _announce(card, plan, trainer)
+
+    complete = loop.run(_allowed_seconds(plan, len(validation), time.monotonic() - started))
+    if state.skipped_steps:
+        say(f"Skipped {counted(state.skipped_steps, 'step')} whose loss was not finite.")
+    save_tensors(folder / WEIGHTS_FILE, loop.best.state_dict(), loop.card.to_metadata())
+    write_onnx(loop.best, loop.card, folder / ONNX_FILE)
+    details = {"device": str(device), "best_epoch": state.best_epoch, "plan": msgspec.to_builtins(plan)}
+    return Outcome(validation, state.history, details, complete)
+
+
+def _resumed_plan(plan: Plan, card: Card, request: Request, folder: Path) -> Plan:
+    """The stored plan. Only its length may change."""
+    augmentation = request.augment and parse_augmentation(request.augment, card.names)
+    for option, asked, stored in (
+        ("model", request.model, card.model),
+        ("size", request.size, plan.size),
+        ("seed", request.seed, plan.seed),
+        ("augment", augmentation, plan.augmentation),
+    ):
+        if asked not in (None, stored):
+            raise InputError(f"{folder}: this run has --{option} {stored}, which --resume cannot change")
+    if request.epochs or request.minutes:
+        return msgspec.structs.replace(plan, epochs=request.epochs, minutes=request.minutes)
+    return plan
+
+
+def _digest(train: Split) -> str:
+    truth = train.annotations
+    columns = (truth.offsets, truth.labels, truth.boxes.round(2))
+    return hashlib.sha256(
+        b"".join([repr(list(train.names)).encode(), *(c.tobytes() for c in columns)])
+    ).hexdigest()
+
+
+def _allowed_seconds(plan: Plan, validation_pictures: int, spent: float) -> float:
+    """The part of `--minutes` that is left for training, once scoring, export and report are paid for."""
+    if plan.minutes is None:
+        return math.inf
+    finishing = 3 + validation_pictures * (0.01 + 0.03 * (plan.size / 640) ** 2)
+    return max(60 * plan.minutes - spent - finishing, 15 * plan.minutes)
+
+
+def _announce(card: Card, plan: Plan, trainer: Trainer) -> None:
+    length = counted(plan.epochs, "epoch") if plan.epochs else f"{plan.minutes:g} min"
+    precision = "bfloat16" if trainer.bfloat16 else "float32"
+    say(f"Training {card.model} at {plan.size} px for {length}, on {trainer.device} in {precision}.")
+    if not plan.augmentation.flip and (sensitive := mirror_sensitive(card.names)):
+        say(f"Pictures are not mirrored, as that may change a class like {sensitive[0]!r}; see --augment.")
