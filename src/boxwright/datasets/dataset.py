@@ -18,6 +18,13 @@ class Finding:
     kind: str
     message: str
     line: int | None = None
+    error: bool = False  # a row, label file or picture could not be read, and was left out
+
+    def __str__(self) -> str:
+        return f"{self.file}{f', line {self.line}' if self.line else ''}: {self.message}"
+
+    def to_dict(self) -> dict[str, object]:
+        return vars(self) | {"message": f"line {self.line}: {self.message}" if self.line else self.message}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +49,7 @@ class Split:
     ids: Sequence[int | str]  # COCO's image id where there is one, else the file's stem
     sizes: NDArray[np.int64]  # (N, 2) width and height of the upright picture
     annotations: Annotations
+    class_ids: Sequence[int | str] = ()  # each class's id in this split's label files, if it was read
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -78,6 +86,11 @@ class Dataset(Mapping[str, Split]):
     class_ids: Sequence[int | str]  # each class's id in the label files
     splits: dict[str, Split]
     findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def errors(self) -> list[Finding]:
+        """The findings about what could not be read."""
+        return [finding for finding in self.findings if finding.error]
 
     def __getitem__(self, name: str) -> Split:
         return self.splits[name]

@@ -1,0 +1,129 @@
+"""From a draft whose entries are paired with pictures to the finished data set."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxwright.core.annotations import Annotations
+from boxwright.core.boxes import box_area
+from boxwright.datasets.dataset import Dataset, Finding, Split
+from boxwright.datasets.draft import AREA, CORNERS, CROWD, DIFFICULT, ENTRY, FRACTIONS, LABEL, Draft
+from boxwright.datasets.inventory import Inventory
+from boxwright.datasets.membership import Pairing, add_backgrounds, assign_splits, listed_splits
+from boxwright.datasets.project import Project
+from boxwright.datasets.repair import fit_to_pictures, read_headers, repair_boxes
+
+
+def assemble(
+    pairing: Pairing,
+    format: str,
+    inventory: Inventory,
+    project: Project | None,
+    *,
+    need_pictures: bool,
+    whole_folder: bool,
+) -> Dataset:
+    draft = pairing.draft
+    found = list(pairing.paths)
+    if not need_pictures:
+        _stand_in_for_missing(pairing)
+    listed = listed_splits(inventory, project, pairing, set(draft.files)) if whole_folder else {}
+    if whole_folder:
+        add_backgrounds(pairing, inventory, listed)
+        found += pairing.paths[len(found) :]
+    for entry in [entry for entry, path in enumerate(pairing.paths) if path is None]:
+        wanted = repr(draft.references[entry]) if draft.references[entry] else "of this name"
+        draft.note(
+            draft.files[entry], "missing-picture", f"no picture {wanted} was found; its labels are left out"
+        )
+
+    table = draft.boxes()
+    if (np.diff(table[:, ENTRY]) < 0).any():
+        table = table[np.argsort(table[:, ENTRY], kind="stable")]
+    headers = read_headers(draft, found) if any(found) else np.zeros((len(draft), 3), dtype=np.int64)
+    sizes = fit_to_pictures(draft, table, headers)
+    entries = table[:, ENTRY].astype(np.int64)
+    usable = headers[:, 0] > 0 if need_pictures else _scalable(draft, entries[table[:, FRACTIONS] > 0], sizes)
+    for entry in np.flatnonzero(~usable).tolist():
+        pairing.paths[entry] = None
+    members = assign_splits(pairing, listed)
+
+    used = np.zeros(len(draft), dtype=bool)
+    for chosen in members.values():
+        used[chosen] = True
+    if not used.all():
+        table = table[used[entries]]
+    # A predictions file must score as it does with COCO's own tools, which take every box as it is.
+    if need_pictures or format != "coco":
+        table = repair_boxes(draft, table, sizes)
+
+    names, labels = _classes(draft, table[:, LABEL].astype(np.int64))
+    boxes = np.ascontiguousarray(table[:, CORNERS])
+    offsets = np.searchsorted(table[:, ENTRY], np.arange(len(draft) + 1))
+    areas = np.where(np.isnan(table[:, AREA]), box_area(boxes), table[:, AREA])
+    everything = Annotations(offsets, boxes, labels, areas, table[:, CROWD] > 0, table[:, DIFFICULT] > 0)
+    splits = {
+        name: _split(name, chosen, pairing, names, sizes, everything) for name, chosen in members.items()
+    }
+    class_ids = next(iter(splits.values())).class_ids if splits else []
+    findings = [*inventory.findings, *(project.findings if project else []), *draft.findings]
+    return Dataset(Path(inventory.root), format, names, class_ids, splits, findings)
+
+
+def _stand_in_for_missing(pairing: Pairing) -> None:
+    """Where no picture was found, the path at which the labels expect it takes its place."""
+    draft = pairing.draft
+    folders = {file: file[: file.rfind(os.sep) + 1] for file in set(draft.files)}
+    pairing.paths = [
+        path or (file[: file.rfind(".")] + ".jpg" if pairing.per_picture else folders[file] + reference)
+        for path, file, reference in zip(pairing.paths, draft.files, draft.references, strict=True)
+    ]
+
+
+def _scalable(draft: Draft, in_fractions: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """The entries whose boxes can be given in pixels."""
+    usable = np.ones(len(draft), dtype=bool)
+    for entry in np.unique(in_fractions[sizes[in_fractions, 0] == 0]).tolist():
+        usable[entry] = False
+        message = (
+            "its boxes are fractions of a picture that was not found; name the pictures' folder with --images"
+        )
+        draft.findings.append(Finding(draft.files[entry], "missing-picture", message, error=True))
+    return usable
+
+
+def _classes(draft: Draft, labels: NDArray[np.int64]) -> tuple[list[str], NDArray[np.int64]]:
+    """Declared classes in their order, then the other classes in use by name; and the labels to match."""
+    declared = dict.fromkeys(name for ids in draft.class_ids.values() for name in ids)
+    counts = np.bincount(labels, minlength=len(draft.classes))
+    in_use = [name for name, label in draft.classes.items() if counts[label] and name not in declared]
+    names = [*declared, *sorted(in_use, key=lambda name: (len(name) if name.isdecimal() else 1 << 30, name))]
+    positions = {name: position for position, name in enumerate(names)}
+    return names, np.array([positions.get(name, -1) for name in draft.classes], dtype=np.int64)[labels]
+
+
+def _split(
+    name: str,
+    entries: list[int],
+    pairing: Pairing,
+    names: list[str],
+    sizes: NDArray[np.int64],
+    everything: Annotations,
+) -> Split:
+    draft = pairing.draft
+    paths = [pairing.paths[entry] or "" for entry in entries]
+    ids = [draft.ids[entry] for entry in entries]
+    ids = [_stem(path) if given is None else given for given, path in zip(ids, paths, strict=True)]
+    known: dict[str, int | str] = {}
+    for declared in (*reversed(draft.class_ids.values()), draft.class_ids.get(draft.files[entries[0]], {})):
+        known |= declared
+    class_ids = [known.get(class_name, position) for position, class_name in enumerate(names)]
+    annotations = everything if len(entries) == len(everything) else everything.subset(entries)
+    return Split(name, names, paths, ids, sizes[entries], annotations, class_ids)  # type: ignore[arg-type]
+
+
+def _stem(path: str) -> str:
+    name = path[path.rfind(os.sep) + 1 :]
+    return name.rpartition(".")[0] or name

@@ -1,0 +1,185 @@
+"""COCO JSON: one file for many pictures, with boxes as `x, y, width, height` in pixels."""
+
+import re
+from collections import Counter
+from itertools import chain, repeat
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from boxwright.datasets.draft import AREA, CROWD, DIFFICULT, Draft
+from boxwright.datasets.formats.documents import declared_size, read_json
+from boxwright.datasets.text import LabelError, is_true
+
+Id = int | str
+_LISTS = re.compile(r'"(images|annotations|categories|licenses)"\s*:\s*\[')
+_COCO_KEYS = re.compile(r'"(file_name|image_id|category_id|supercategory|bbox|coco_url|categories)"')
+
+
+class _Image(msgspec.Struct, gc=False):
+    id: Id
+    file_name: str | None = None
+    width: Any = 0
+    height: Any = 0
+    coco_url: str | None = None  # LVIS has no file names
+
+
+class _Category(msgspec.Struct, gc=False):
+    id: Id
+    name: str | int | None = None
+    supercategory: Any = None
+
+
+class _Box(msgspec.Struct, gc=False):
+    """An annotation as nearly every file has it. Outlines are skipped unparsed."""
+
+    image_id: Id
+    category_id: Id
+    bbox: tuple[float, float, float, float]
+    area: float | None = None
+    iscrowd: bool = False
+    difficult: bool = False
+
+
+class _Regular(msgspec.Struct):
+    images: list[_Image]
+    annotations: list[_Box] = []
+    categories: list[_Category] = []
+
+
+class _Irregular(msgspec.Struct):
+    images: list[_Image]
+    annotations: list[Any] | None = None
+    categories: list[_Category] | None = None
+
+
+def recognises(head: str) -> bool:
+    return head.lstrip().startswith("{") and bool(_LISTS.search(head) and _COCO_KEYS.search(head))
+
+
+def read(file: str, draft: Draft) -> None:
+    try:
+        document = read_json(file, _Regular)
+    except LabelError as error:
+        if not isinstance(error.__cause__, msgspec.ValidationError):
+            raise
+        loose = read_json(file, _Irregular)
+        if loose.annotations and all(
+            isinstance(item, dict) and "caption" in item for item in loose.annotations
+        ):
+            return  # COCO's captions lie beside its boxes
+        document = _Regular(
+            loose.images, _salvage(loose.annotations or [], file, draft), loose.categories or []
+        )
+    images, boxes = document.images, document.annotations
+
+    first = len(draft)
+    ids = [image.id for image in images]
+    draft.files += [file] * len(images)
+    draft.references += [image.file_name or image.coco_url or str(image.id) for image in images]
+    draft.ids += ids
+    for column, side in ((draft.widths, "width"), (draft.heights, "height")):
+        column += [
+            size if type(size) is int else declared_size(size) for size in map(attrgetter(side), images)
+        ]
+    entry_of_id = dict(zip(ids, range(first, len(draft)), strict=True))
+    if len(entry_of_id) < len(ids):
+        _refuse_shared_ids(file, draft, first)
+
+    category_ids = [box.category_id for box in boxes]
+    entries = _look_up([box.image_id for box in boxes], entry_of_id)
+    labels = _look_up(category_ids, _read_classes(document.categories, set(category_ids), file, draft))
+    corners = np.fromiter(
+        chain.from_iterable([box.bbox for box in boxes]), np.float64, 4 * len(boxes)
+    ).reshape(-1, 4)
+    good = (entries >= 0) & (labels >= 0) & np.isfinite(corners).all(axis=1)
+    for index in np.flatnonzero(~good).tolist():
+        box = boxes[index]
+        cause = (
+            f"the image_id {box.image_id!r}, which no image has"
+            if entries[index] < 0
+            else "a bbox that is not finite"
+        )
+        cause = f"the category_id {box.category_id!r}, which no category has" if labels[index] < 0 else cause
+        draft.bad_row(file, f"annotations[{index}] has {cause}")
+    if not good.all():
+        boxes = [box for box, keep in zip(boxes, good.tolist(), strict=True) if keep]
+        entries, labels, corners = entries[good], labels[good], corners[good]
+
+    areas = np.array([box.area for box in boxes], dtype=np.float64)
+    areas = np.where(np.isnan(areas), np.abs(corners[:, 2] * corners[:, 3]), areas)
+    corners[:, 2:] += corners[:, :2]
+    block = draft.add_boxes(entries, labels, corners)
+    block[:, AREA] = areas
+    block[:, CROWD] = np.frombuffer(bytes([box.iscrowd for box in boxes]), np.uint8)
+    block[:, DIFFICULT] = np.frombuffer(bytes([box.difficult for box in boxes]), np.uint8)
+
+
+def _look_up(ids: list[Id], positions: dict[Id, int]) -> np.ndarray:
+    """The position of each id, or -1. A file may write one id as both 7 and "7"."""
+    found = np.fromiter(map(positions.get, ids, repeat(-1)), np.int64, len(ids))
+    if len(missing := np.flatnonzero(found < 0)):
+        as_text = {str(key): position for key, position in positions.items()}
+        found[missing] = [as_text.get(str(ids[index]), -1) for index in missing.tolist()]
+    return found
+
+
+def _refuse_shared_ids(file: str, draft: Draft, first: int) -> None:
+    """Two pictures with one id leave no way to tell whose boxes are whose."""
+    names: dict[object, str] = {}
+    for id, name in zip(draft.ids[first:], draft.references[first:], strict=True):
+        if names.setdefault(id, name) != name:
+            for column in (draft.files, draft.references, draft.ids, draft.widths, draft.heights):
+                del column[first:]
+            raise LabelError(file, f"the image id {id!r} is given to both {names[id]} and {name}")
+
+
+def _read_classes(categories: list[_Category], used: set[Id], file: str, draft: Draft) -> dict[Id, int]:
+    """The label of each category id. Files are joined by class name, since they may number classes differently."""
+    if not categories:
+        categories = [_Category(id) for id in sorted(used, key=lambda id: (len(str(id)), str(id)))]
+    used_as_text = set(map(str, used))
+    parents = {
+        str(category.supercategory) for category in categories if category.supercategory != category.name
+    }
+    given = Counter(category.name for category in categories)
+    labels, ids = {}, draft.class_ids.setdefault(file, {})
+    for category in categories:
+        name = str(category.id if category.name in (None, "") else category.name).strip()
+        if str(category.id) not in used_as_text and (name in parents or given[category.name] > 1):
+            if name in parents and given[category.name] == 1 or category.supercategory == "none":
+                continue
+        if name in ids and ids[name] != category.id:
+            draft.note(
+                file, "same-class-name", f"two categories are called {name!r}; the second has its id added"
+            )
+            name = f"{name} ({category.id})"
+        ids[name] = category.id
+        labels[category.id] = draft.label(name)
+    return labels
+
+
+def _salvage(annotations: list[Any], file: str, draft: Draft) -> list[_Box]:
+    """Read annotations one by one, so that an odd one costs no other."""
+    boxes = []
+    for index, item in enumerate(annotations):
+        try:
+            if isinstance(item, dict):
+                item = item | {flag: is_true(item.get(flag)) for flag in ("iscrowd", "difficult")}
+                item["area"] = declared_size(item.get("area")) or (0 if item.get("area") == 0 else None)
+                if (
+                    not item.get("bbox")
+                    and isinstance(item.get("segmentation"), list)
+                    and item["segmentation"]
+                ):
+                    outline = np.hstack(item["segmentation"]).astype(np.float64)
+                    x1, y1, x2, y2 = draft.enclose(
+                        outline[0::2].tolist(), outline[1::2].tolist(), "polygon", file
+                    )
+                    item["bbox"] = [x1, y1, x2 - x1, y2 - y1]
+            boxes.append(msgspec.convert(item, _Box, strict=False))
+        except (ValueError, TypeError) as error:
+            draft.bad_row(file, f"annotations[{index}] is broken ({error})")
+    return boxes

@@ -1,0 +1,80 @@
+"""PASCAL VOC: an XML file for each picture. Pixels count from 1, and both corners are inside the box."""
+
+import math
+import re
+
+from boxwright.datasets.draft import Draft, rotated_corners
+from boxwright.datasets.formats.documents import Element, declared_size, read_xml
+from boxwright.datasets.text import LabelError, is_true, parse_number
+
+_ROOT = re.compile(r"<annotation[\s>/]", re.IGNORECASE)
+_SIDES = ("xmin", "ymin", "xmax", "ymax")
+
+
+def recognises(head: str) -> bool:
+    return bool(_ROOT.search(head)) and "<annotations" not in head
+
+
+def read(file: str, draft: Draft) -> None:
+    root = read_xml(file)
+    if root.tag != "annotation":  # other letter case, or a namespace
+        for element in root.iter("{*}*"):
+            element.tag = element.tag.rpartition("}")[2].lower()
+        if root.tag != "annotation":
+            raise LabelError(file, f"not a VOC file (its root is <{root.tag}>)")
+    entry = draft.add_entry(file)
+    for element in root:
+        tag = element.tag
+        if tag == "object":
+            _read_object(element, file, entry, draft)
+        elif tag == "filename":
+            draft.references[entry] = (element.text or "").strip()
+        elif tag == "size":
+            size = {child.tag: child.text for child in element}
+            draft.widths[entry] = declared_size(size.get("width"))
+            draft.heights[entry] = declared_size(size.get("height"))
+        elif tag == "objects":
+            for child in element.iterchildren("object"):
+                _read_object(child, file, entry, draft)
+
+
+def _read_object(element: Element, file: str, entry: int, draft: Draft) -> None:
+    # Only the object's own children count: its `part`s have names and boxes too.
+    children = {child.tag: child for child in element}
+    line = element.sourceline
+    try:
+        name = (children["name"].text or "").strip() if "name" in children else ""
+        if not name:
+            raise ValueError("an object has no <name>")
+        if "bndbox" in children and len(children["bndbox"]) < 8:
+            sides = {child.tag: child.text for child in children["bndbox"]}
+            x1, y1, x2, y2 = [parse_number(sides[side] or "") for side in _SIDES]
+            # A minimum of 0 comes from a tool that counts from 0, and means the picture's edge.
+            corners = (x1 - 1 if x1 >= 1 else min(x1, 0), y1 - 1 if y1 >= 1 else min(y1, 0), x2, y2)
+        else:
+            corners = _enclose(children, file, line, draft)
+    except KeyError as missing:
+        draft.bad_row(file, f"the {name} box has no <{missing.args[0]}>", line)
+    except ValueError as error:
+        draft.bad_row(file, error, line)
+    else:
+        flag = children["difficult"].text if "difficult" in children else "0"
+        draft.add_box(entry, name, corners, line, difficult=flag != "0" and is_true(flag))
+
+
+def _enclose(
+    children: dict[str, Element], file: str, line: int, draft: Draft
+) -> tuple[float, float, float, float]:
+    """The box around the shapes that labelling tools add to VOC."""
+    if "robndbox" in children:
+        values = {child.tag: child.text or "" for child in children["robndbox"]}
+        x, y, width, height, angle = (parse_number(values[tag]) for tag in ("cx", "cy", "w", "h", "angle"))
+        corners = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+        return draft.enclose(
+            *rotated_corners(corners, math.degrees(angle), (x, y)), "rotated box", file, line
+        )
+    points = list(children["polygon" if "polygon" in children else "bndbox"].iter())
+    xs, ys = ([parse_number(point.text or "") for point in points if point.tag[0] == axis] for axis in "xy")
+    if not xs or not ys:
+        raise ValueError("a polygon has no points")
+    return draft.enclose(xs, ys, "polygon", file, line)

@@ -1,0 +1,107 @@
+"""Finding the picture that a label file, or a row of a list, means."""
+
+import os
+import re
+from urllib.parse import unquote
+
+from boxwright.datasets.draft import Draft
+from boxwright.datasets.inventory import Inventory, fold, label_key, stem_key
+from boxwright.datasets.split_names import TRAINVAL, split_of_path
+
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio puts this before a file's name
+_SEPARATORS = re.compile(r"[\\/]")
+
+
+class PictureFinder:
+    """Looks pictures up by name. Of several with one name, it takes the one placed most like the label."""
+
+    def __init__(self, inventory: Inventory, within: str | None = None) -> None:
+        self.root = inventory.root
+        self._namesakes = inventory.namesakes
+        self.folders = {
+            folder: pictures
+            for folder, pictures in inventory.pictures.items()
+            if within is None or (folder + os.sep).startswith(os.path.join(within, ""))
+        }
+        self.by_key: dict[str, str] = {}
+        self._repeated: set[str] = set()
+        for pictures in self.folders.values():
+            self._repeated |= pictures.keys() & self.by_key.keys()
+            self.by_key |= pictures
+        self._rankings: dict[tuple[str, str], list[dict[str, str]]] = {}
+
+    def find(self, key: str, reference: str, source: str) -> str | None:
+        """The picture with this key, which the file `source` calls `reference`."""
+        path = self.by_key.get(key)
+        if key in self._repeated:
+            path = next(pictures[key] for pictures in self._ranked(source, reference) if key in pictures)
+        if path in self._namesakes:
+            name = _SEPARATORS.split(reference)[-1]
+            return max(
+                [path, *self._namesakes[path]],
+                key=lambda other: (
+                    os.path.basename(other) == name,
+                    fold(os.path.basename(other)) == fold(name),
+                ),
+            )
+        return path
+
+    def find_reference(self, reference: str, source: str) -> str | None:
+        """The picture that a name, path or address stands for."""
+        if path := self.find(stem_key(reference), reference, source):
+            return path
+        plain = unquote(reference.partition("?d=")[2] or reference.partition("?")[0]).strip()
+        key = stem_key(plain)
+        for guess in (key, _UPLOAD_PREFIX.sub("", key), key.rpartition(".")[0]):
+            if guess and (path := self.find(guess, plain, source)):
+                return path
+        return None
+
+    def affinity(self, source: str, reference: str, folder: str) -> tuple[int, ...]:
+        """How well a picture folder suits a reference made in `source`; greater is better."""
+        parts = fold(folder).split(os.sep)
+        named = [part for part in _SEPARATORS.split(fold(reference))[:-1] if part not in ("", ".", "..")]
+        home = fold(source).split(os.sep)
+        split = split_of_path(folder, self.root)
+        return (
+            _shared_start(parts[::-1], named[::-1]),
+            split is not None and split == split_of_path(source, self.root),
+            _shared_start(parts, home),
+            len(set(parts) & set(home)),
+            not re.search("mask|segment|depth|thumb|visual|result|output", parts[-1]),
+            -len(parts),
+        )
+
+    def _ranked(self, source: str, reference: str) -> list[dict[str, str]]:
+        place = source, reference[: max(reference.rfind("/"), reference.rfind("\\")) + 1]
+        if place not in self._rankings:
+            order = sorted(self.folders, key=lambda folder: self.affinity(*place, folder), reverse=True)
+            self._rankings[place] = [self.folders[folder] for folder in order]
+        return self._rankings[place]
+
+
+def _shared_start(first: list[str], second: list[str]) -> int:
+    return len(os.path.commonprefix([first, second]))
+
+
+def pair(draft: Draft, finder: PictureFinder, per_picture: bool) -> list[str | None]:
+    """Each entry's picture, or None."""
+    if not finder.by_key:
+        return [None] * len(draft)
+    if not per_picture:
+        return list(map(finder.find_reference, draft.references, draft.files))
+    return [_pair_file(finder, *entry) for entry in zip(draft.files, draft.references, strict=True)]
+
+
+def _pair_file(finder: PictureFinder, file: str, reference: str) -> str | None:
+    """A label file's own name counts first, since the name inside it goes stale when pictures are renamed."""
+    folder = file[: file.rfind(os.sep)]
+    name = reference or file[len(folder) + 1 : file.rfind(".")]
+    path = finder.find(label_key(file), name[max(name.rfind("/"), name.rfind("\\")) + 1 :], folder)
+    path = path or finder.find_reference(name, folder)
+    if path and (split := split_of_path(folder, finder.root)) not in (None, TRAINVAL):
+        # Splits often number their pictures alike, so a missing one must not borrow another split's.
+        other = split_of_path(path[: path.rfind(os.sep)], finder.root)
+        if other not in (None, TRAINVAL, split):
+            return None
+    return path
