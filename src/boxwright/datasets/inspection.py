@@ -19,7 +19,7 @@ from boxwright.datasets.likeness import identical, near_identical, same_source, 
 RARE = 10  # boxes
 _USUAL_INPUT = 640  # the longer side, in pixels, that a detector scales pictures to
 _TINY = 12  # pixels at that size
-_SAME_PICTURE = 0.0005  # thumbnails this close come from one picture, saved again or resized
+_SAME_PICTURE = 2  # grey levels; thumbnails this close come from one picture, saved again or resized
 
 
 @dataclass(frozen=True)
@@ -166,8 +166,8 @@ def _picture_findings(dataset: Dataset) -> Iterator[Finding]:
         )
 
     links = [(group[0], index, "is identical to") for group in identical(paths) for index in group[1:]]
-    for difference, *pair in near_identical(paths, small):
-        if difference < _SAME_PICTURE:
+    for _, *pair in near_identical(paths, small):
+        if np.ptp(small[pair], axis=0).max() <= _SAME_PICTURE:
             links.append((min(pair), max(pair), "looks the same as"))
     # Augmented copies within one split are made on purpose.
     links += [

@@ -113,10 +113,10 @@ def _deal(groups: Indices, annotations: Annotations, targets: Indices, seed: int
     portions = counts / totals[classes]
     starts = np.searchsorted(keys // len(totals), np.arange(len(sizes) + 1))
 
-    # Large groups and rare classes are hardest to place, so they go first.
-    rarest = np.minimum.reduceat(totals[classes], starts[:-1])
+    # Large groups, crowded pictures and rare classes are hardest to place, so they go first.
+    weight = np.log2(np.add.reduceat(portions, starts[:-1])).round()
     order = np.lexsort(
-        (np.random.default_rng(seed).random(len(sizes)), rarest, -(2 * sizes // targets.min()))
+        (np.random.default_rng(seed).random(len(sizes)), -weight, -(2 * sizes // targets.min()))
     )
     shares, room = targets / targets.sum(), targets.copy()
     held = np.zeros((len(targets), len(totals)))

@@ -33,7 +33,7 @@ def by_kind(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
     return kinds
 
 
-def short_summary(dataset: Dataset) -> str:
+def summarise(dataset: Dataset) -> str:
     """A few lines on what was read and what is wrong with it. No picture is decoded."""
     shown = ", ".join(dataset.names[:8]) + (", ..." if len(dataset.names) > 8 else "")
     lines = [

@@ -21,10 +21,10 @@ PICTURE_SUFFIXES = frozenset(
 READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 _PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF", "GIF", "JPEG2000", "PPM")
-_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_FRAME_MARKERS = frozenset(range(0xFFC0, 0xFFD0)) - {0xFFC4, 0xFFC8, 0xFFCC}
 _ORIENTATION_TAG = 0x0112
-_segment = struct.Struct(">BBH").unpack_from
-_frame_size = struct.Struct(">HH").unpack_from
+_segment = struct.Struct(">HH").unpack_from
+_frame = struct.Struct(">HHB").unpack_from
 
 
 def read_header(path: str) -> Header:
@@ -33,9 +33,10 @@ def read_header(path: str) -> Header:
         descriptor = os.open(path, READ_FLAGS)
         try:
             data = os.read(descriptor, 1024)
-            header = quick_header(data)
+            header = jpeg_header(data) or png_header(data)
             if header is None:  # a camera's metadata comes before the size
-                header = quick_header(data + os.read(descriptor, 1 << 17))
+                data += os.read(descriptor, 1 << 17)
+                header = jpeg_header(data) or png_header(data)
         finally:
             os.close(descriptor)
     except (OSError, ValueError) as error:
@@ -45,7 +46,7 @@ def read_header(path: str) -> Header:
             header = image_header(image)
     if not 0 < header[0] * header[1] <= MAX_PIXELS:
         require_sane_size(header[0], header[1], path)
-    return header
+    return header[:3]
 
 
 def upright_size(header: Header) -> tuple[int, int]:
@@ -65,32 +66,40 @@ def require_sane_size(width: int, height: int, name: str) -> None:
         raise InputError(f"{name}: unreadable (it has no pixels)")
 
 
-def quick_header(data: bytes) -> Header | None:
-    """The header of a JPEG or PNG, or None if `data` is something else or stops too soon."""
+def jpeg_header(data: bytes) -> tuple[int, int, int, int] | None:
+    """A JPEG's header and its number of channels, or None if `data` is something else or stops too soon."""
+    if data[:2] != b"\xff\xd8":
+        return None
+    position, orientation = 2, 0
     try:
-        if data[:2] == b"\xff\xd8":
-            position, orientation = 2, 0
-            while True:
-                lead, marker, length = _segment(data, position)
-                if lead != 0xFF or marker == 0xFF:
-                    return None
-                if marker in _FRAME_MARKERS:
-                    height, width = _frame_size(data, position + 5)
-                    return width, height, orientation or 1
-                if marker == 0xE1 and not orientation and data.startswith(b"Exif\0\0", position + 4):
-                    orientation = _exif_orientation(data[position + 10 : position + 2 + length])
-                position += 2 + length
-        if data[:8] == b"\x89PNG\r\n\x1a\n":
-            position, orientation = 8, 1
-            while (chunk := struct.unpack_from(">I4s", data, position))[1] != b"IDAT":
-                if chunk[1] == b"eXIf":
-                    orientation = _exif_orientation(data[position + 8 : position + 8 + chunk[0]])
-                position += chunk[0] + 12
-            width, height = struct.unpack_from(">II", data, 16)
-            return width, height, orientation
+        while True:
+            marker, length = _segment(data, position)
+            if marker in _FRAME_MARKERS:
+                height, width, channels = _frame(data, position + 5)
+                return width, height, orientation or 1, channels
+            if not 0xFFC0 <= marker < 0xFFFF:
+                return None
+            if marker == 0xFFE1 and not orientation and data.startswith(b"Exif\0\0", position + 4):
+                orientation = _exif_orientation(data[position + 10 : position + 2 + length])
+            position += 2 + length
     except struct.error:
-        pass
-    return None
+        return None
+
+
+def png_header(data: bytes) -> Header | None:
+    """A PNG's header, or None if `data` is something else or stops too soon."""
+    if data[:8] != b"\x89PNG\r\n\x1a\n":
+        return None
+    position, orientation = 8, 1
+    try:
+        while (chunk := struct.unpack_from(">I4s", data, position))[1] != b"IDAT":
+            if chunk[1] == b"eXIf":
+                orientation = _exif_orientation(data[position + 8 : position + 8 + chunk[0]])
+            position += chunk[0] + 12
+        width, height = struct.unpack_from(">II", data, 16)
+    except struct.error:
+        return None
+    return width, height, orientation
 
 
 def _exif_orientation(exif: bytes) -> int:
