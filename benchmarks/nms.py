@@ -11,7 +11,9 @@ from benchmarks.harness import Row, in_own_process, median_seconds
 
 IOU = 0.5
 CASES = [(count, layout) for layout in ("clustered", "scattered") for count in (1_000, 10_000, 100_000)]
-HOPELESS = 20  # a peer this many times slower than the best at one size is not run at ten times that size
+HOPELESS = (
+    2  # a peer this many times slower than the best at 10,000 boxes is quadratic, and not run at 100,000
+)
 
 
 def scene(count: int, layout: str) -> tuple[np.ndarray, np.ndarray]:
@@ -69,7 +71,11 @@ def peers() -> list[dict[str, tuple[float, list[int]]]]:
         jobs = _peer_jobs(*scene(count, layout))
         if count == 100_000:
             times = {name: seconds for name, (seconds, _) in results[-1].items()}
-            jobs = {name: job for name, job in jobs.items() if times[name] < HOPELESS * min(times.values())}
+            jobs = {
+                name: job
+                for name, job in jobs.items()
+                if "tree" in name or times[name] < HOPELESS * min(times.values())
+            }
         results.append({name: _measure(job, count) for name, job in jobs.items()})
     return results
 

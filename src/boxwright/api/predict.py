@@ -15,8 +15,9 @@ from boxwright.core.files import PathLike, atomic_path
 from boxwright.core.messages import counted
 from boxwright.core.nms import METHODS
 from boxwright.runtime.detector import Detector
-from boxwright.runtime.prediction import Prediction, outputs_kept_on_interrupt
+from boxwright.runtime.prediction import Prediction, SomeClasses, outputs_kept_on_interrupt
 from boxwright.runtime.sources import Input, Sources, find_inputs
+from boxwright.runtime.tiling import TiledDetector
 
 
 class UnreadableInputs(InputError):
@@ -67,11 +68,17 @@ def predict(
     if drawings:
         _require_writable(drawings)
 
-    detector = _load(model, runtime, tile)
+    from boxwright.api.load import load  # slow to import, so only once the arguments are known to be good
+
+    detector = load(model, runtime=runtime)
+    if classes is not None:
+        detector = SomeClasses(detector, _labels_of(classes, detector.names))
+    if tile is not None:
+        detector = TiledDetector(detector, tile)
     options = {"threshold": threshold, "nms": nms, "nms_iou": nms_iou, "agnostic": agnostic}
     if max_detections is not None:
         options["max_detections"] = max_detections
-    job = Prediction(detector, options, _labels_of(classes, detector.names), stride, drawings)
+    job = Prediction(detector, options, stride, drawings)
     results = _results(job, inputs, target, to)
     if stream:
         return results
@@ -82,14 +89,6 @@ def predict(
         error.results = collected
         raise
     return collected
-
-
-def _load(model: PathLike | Detector, runtime: str | None, tile: int | None) -> Detector:
-    from boxwright.api.load import load
-    from boxwright.runtime.tiling import TiledDetector
-
-    detector = load(model, runtime=runtime)
-    return detector if tile is None else TiledDetector(detector, tile)
 
 
 def _results(
@@ -143,10 +142,8 @@ def _require_writable(folder: Path) -> None:
         raise InputError(f"{nearest}: not a folder that can be written to")
 
 
-def _labels_of(classes: str | Sequence[str | int] | None, names: Sequence[str]) -> list[int] | None:
+def _labels_of(classes: str | Sequence[str | int], names: Sequence[str]) -> list[int]:
     """Positions in `names`, from names in any letter case or from numbers."""
-    if classes is None:
-        return None
     labels = []
     for entry in [classes] if isinstance(classes, str | int) else classes:
         for word in [str(entry)] if entry in names else str(entry).split(","):

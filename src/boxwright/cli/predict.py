@@ -22,7 +22,7 @@ def predict(
         list[str],
         typer.Argument(
             metavar="SOURCE...",
-            help="Pictures, videos, folders, patterns such as 'shots/**/*.jpg', stream addresses, or camera:0.",
+            help="Pictures, videos, folders, patterns such as 'shots/*.jpg', addresses, or camera:0.",
         ),
     ],
     model: Annotated[

@@ -19,10 +19,11 @@ METHODS = ("greedy", "one-pass", "soft", "merge", "none")
 Boxes = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
-# Loading Numba takes longer than a whole one-picture prediction. So a process compares boxes in a plain
+# Loading Numba takes longer than a whole one-picture prediction. So `suppress` compares boxes in a plain
 # table until that has cost about as much as the loading would, and uses the compiled grid from then on.
-_TABLE_MAX_BOXES = 1500
-_table_cells_left = 20_000_000
+_TABLE_MAX_BOXES = 1000
+_TABLE_OVERHEAD = 15_000  # what one call costs beside its cells, in cells
+_table_cells_left = 100_000_000
 
 
 def nms(boxes: ArrayLike, scores: ArrayLike, iou: float = 0.5, labels: ArrayLike | None = None) -> Indices:
@@ -30,8 +31,12 @@ def nms(boxes: ArrayLike, scores: ArrayLike, iou: float = 0.5, labels: ArrayLike
 
     Boxes with a NaN score or a coordinate that is not finite are dropped.
     """
+    from boxwright.core.nms_grid import suppressors_by_grid
+
     order, ranked, classes = _rank(boxes, scores, labels, iou)
-    return order[_suppressors(ranked, classes, iou) < 0]
+    if iou == 1 or len(order) < 2:
+        return order
+    return order[suppressors_by_grid(ranked, classes, float(iou), False, False) < 0]
 
 
 def suppress(
@@ -89,21 +94,28 @@ def _rank(boxes: Any, scores: Any, labels: Any, iou: float) -> tuple[Indices, Bo
     if classes.dtype.kind not in "iu":
         classes = np.unique(classes, return_inverse=True)[1]
 
-    order = np.argsort(-scores, kind="stable")
+    order = _best_first(scores)
     if len(order) and (np.isnan(scores[order[-1]]) or not np.isfinite(boxes).all()):  # NaN sorts last
         order = order[(np.isfinite(boxes).all(axis=1) & ~np.isnan(scores))[order]]
     return order, boxes.take(order, axis=0), classes.take(order).astype(np.int64, copy=False)
 
 
-def _suppressors(
-    boxes: Boxes, classes: Indices, iou: float, one_pass: bool = False, best: bool = False
-) -> Indices:
+def _best_first(scores: NDArray[np.float64]) -> Indices:
+    """A stable descending sort, made of NumPy's unstable ones, which are vectorised and several times as fast."""
+    order = (-scores).argsort()
+    ranked = scores.take(order)
+    steps = ranked[1:] != ranked[:-1]
+    if steps.all():
+        return order
+    runs = np.concatenate([[0], steps.cumsum()]) * len(order)  # equal scores share a run
+    return np.sort(runs + order) - runs
+
+
+def _suppressors(boxes: Boxes, classes: Indices, iou: float, one_pass: bool, best: bool) -> Indices:
     """For each ranked box, the rank of a box that suppresses it (the best one if `best`), or -1."""
     global _table_cells_left
     count = len(boxes)
-    if iou == 1 or count < 2:
-        return np.full(count, -1)
-    _table_cells_left -= count * count if count <= _TABLE_MAX_BOXES else _table_cells_left
+    _table_cells_left -= count * count + _TABLE_OVERHEAD if count <= _TABLE_MAX_BOXES else _table_cells_left
     if _table_cells_left > 0:
         return _suppressors_by_table(boxes, classes, iou, one_pass)
 

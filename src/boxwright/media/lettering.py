@@ -1,5 +1,6 @@
 """Text as a mask of ink, in any script that a font on this machine covers."""
 
+import logging
 import re
 import threading
 import unicodedata
@@ -57,7 +58,7 @@ def _shaped_lettering(text: str, size: int) -> Image.Image:
 def _properties(families: list[str], size: int = 12) -> Any:
     from matplotlib.font_manager import FontProperties
 
-    return FontProperties(families, style="normal", weight="normal", size=size)
+    return FontProperties(family=families, style="normal", weight="normal", size=size)
 
 
 @lru_cache(maxsize=4096)
@@ -86,6 +87,8 @@ def _families() -> list[str]:
     """The upright font families on this machine, the plainest first."""
     from matplotlib import font_manager
 
+    # The nearest weight will do, and is not worth a warning for every font that is tried.
+    logging.getLogger(font_manager.__name__).addFilter(lambda record: "font weight" not in str(record.msg))
     # Matplotlib lists the fonts once and keeps the list, so it misses any that were installed since.
     fonts = font_manager.fontManager
     for path in set(font_manager.findSystemFonts()) - {font.fname for font in fonts.ttflist}:

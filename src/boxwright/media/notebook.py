@@ -2,6 +2,7 @@
 
 import base64
 import io
+from contextlib import suppress
 from html import escape
 
 import numpy as np
@@ -45,10 +46,8 @@ def _picture(found: Detections) -> str:
     width, height = fitted_size(found.width, found.height, side)
     pixels = np.full((height, width, 3), 235, np.uint8)  # results hold no pixels, so only a file can be shown
     if found.image and found.frame is None:
-        try:
+        with suppress(InputError):  # moved since; the boxes are still worth seeing
             pixels = scale_picture(read_picture(found.image, at_least=side), side)
-        except InputError:
-            pass  # moved since; the boxes are still worth seeing
     jpeg = io.BytesIO()
     draw(Picture(pixels, found.width, found.height), found).save(jpeg, "JPEG", quality=85)
     return f'<img alt="the boxes" src="data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}">'

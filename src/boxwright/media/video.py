@@ -22,7 +22,6 @@ PATIENCE = 15.0  # seconds that a stream or camera may stay silent
 _TICK = Fraction(1, 90_000)
 _USUAL_RATE = Fraction(25)
 _BT709 = 1  # FFmpeg's number for the colour standard of HD video
-_STATES_ITS_LENGTH = {"mov", "matroska", "avi"}  # other containers only estimate it
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,16 +82,24 @@ def _decode(container: Any, stream: Any, name: str, is_file: bool) -> Iterator[a
             damaged += 1
             continue
         frames += len(decoded)
-        damaged += packet.is_corrupt or any(frame.is_corrupt for frame in decoded)
+        damaged += sum(frame.is_corrupt for frame in decoded)
         yield from decoded
 
     if not frames:
         raise InputError(f"{name}: holds no frame that can be decoded")
-    length = (container.duration or 0) / av.time_base
-    if container.format.name.split(",")[0] in _STATES_ITS_LENGTH and end < length - 0.5:
+    length = _stated_length(container, stream)
+    if end < length - 0.5:
         raise InputError(f"{name}: cut short; it ends after {end:.1f} s of {length:.1f} s")
     if damaged and is_file:  # joining a live stream between key frames looks like damage too
         raise InputError(f"{name}: damaged in {counted(damaged, 'frame')}; the rest was read")
+
+
+def _stated_length(container: Any, stream: Any) -> float:
+    """The seconds that the header promises, or 0 for containers whose length FFmpeg only estimates."""
+    kind = container.format.name.split(",")[0]
+    if kind == "avi":
+        return float(stream.frames * stream.time_base)
+    return (container.duration or 0) / av.time_base if kind in ("mov", "matroska") else 0.0
 
 
 def _upright_frames(decoded: Iterator[av.VideoFrame], stream: Any, stride: int) -> Iterator[Frame]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from boxwright.core.detections import Detections
 from boxwright.core.errors import InputError
-from boxwright.media.pictures import Picture
+from boxwright.media.pictures import Picture, Source
 from boxwright.runtime.batch import read_ahead
 from boxwright.runtime.detector import Detector
 from boxwright.runtime.sources import Input
@@ -36,13 +36,26 @@ def outputs_kept_on_interrupt() -> Iterator[ExitStack]:
             raise
 
 
+class SomeClasses(Detector):
+    """`detector`, blind to all but `labels`, so that other classes neither suppress nor crowd out these."""
+
+    def __init__(self, detector: Detector, labels: list[int]) -> None:
+        self.detector, self.labels, self.card = detector, labels, detector.card
+
+    def read(self, source: Source | Picture) -> Picture:
+        return self.detector.read(source)
+
+    def candidates(self, picture: Picture, threshold: float) -> Detections:
+        found = self.detector.candidates(picture, threshold)
+        return found[np.isin(found.labels, self.labels)]
+
+
 @dataclass
 class Prediction:
     """One job's settings, and the inputs that it could not read."""
 
     detector: Detector
     options: dict[str, Any]  # for `Detector.detect`
-    labels: list[int] | None = None  # the classes to keep
     stride: int = 1
     drawings: Path | None = None
     failures: list[InputError] = field(default_factory=list)
@@ -56,8 +69,7 @@ class Prediction:
                     yield from self._video(item)
 
     def _detect(self, item: Input, picture: Picture) -> Detections:
-        found = replace(self.detector.detect(picture, **self.options), image=item.name)
-        return found if self.labels is None else found[np.isin(found.labels, self.labels)]
+        return replace(self.detector.detect(picture, **self.options), image=item.name)
 
     def _pictures(self, items: list[Input]) -> Iterator[Result]:
         with closing(read_ahead(self.detector, (item.source for item in items))) as pictures:

@@ -18,8 +18,8 @@ from boxwright.media.pictures import PICTURE_SUFFIXES, Source
 Sources = Source | int | Iterable[Source | int]
 
 VIDEO_SUFFIXES = frozenset(
-    ".3gp .asf .avi .flv .h264 .h265 .hevc .m2ts .m4v .mjpeg .mjpg .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts "
-    ".webm .wmv .y4m".split()
+    {".3gp", ".asf", ".avi", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg", ".mjpg", ".mkv"}
+    | {".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".y4m"}
 )
 _LARGEST_DOWNLOAD = 64 << 20
 _ADDRESS = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
@@ -160,7 +160,8 @@ def _matches(pattern: str, skipped: set[str]) -> Iterator[str]:
 def _with_stems(inputs: list[Input]) -> list[Input]:
     """Files keep their path below the folder they all share; what still clashes gets a number."""
     folders = {os.path.dirname(os.path.abspath(item.source)) for item in inputs if item.is_file}
-    shared = os.path.dirname(os.path.commonprefix([os.path.join(folder, "") for folder in folders]))
+    on_one_drive = len({os.path.splitdrive(folder)[0] for folder in folders}) == 1
+    shared = os.path.commonpath(list(folders)) if on_one_drive else ""
     last_number: dict[str, int] = {}  # by folded stem, since many file systems ignore case
     named = []
     for item in inputs:

@@ -1,0 +1,177 @@
+import json
+import os
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import boxwright as bw
+from boxwright.api.predict import UnreadableInputs
+from tests.scenes import BlobDetector, paint
+
+SCENE = paint(96, 64, (8, 16, 40, 48), (56, 8, 88, 40, 1))
+
+
+@pytest.fixture(autouse=True)
+def blobs_as_the_model(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    loaded = []
+
+    def load(model, runtime=None):
+        loaded.append(model)
+        return model if isinstance(model, bw.Detector) else BlobDetector()
+
+    monkeypatch.setattr("boxwright.api.load.load", load)
+    return loaded
+
+
+def pictures(*names, pixels=SCENE):
+    for name in names:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(name)
+
+
+def files_in(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file())
+
+
+def test_text_and_json(cli):
+    pictures("a.png")
+    lines = cli("predict", "a.png").out.splitlines()
+    assert lines[0] == "a.png: 1 red, 1 green"
+    assert lines[1].split() == ["red", "0.90", "8", "16", "40", "48"]
+    outcome = cli("predict", "a.png", "--json", "--threshold", 0.85)
+    red = {"box": [8, 16, 40, 48], "score": 0.9, "label": "red"}
+    assert json.loads(outcome.out) == {"image": "a.png", "width": 96, "height": 64, "detections": [red]}
+    assert outcome.code == 0
+
+
+def test_folders_and_patterns_in_natural_order_each_file_once():
+    pictures("in/f10.png", "in/f2.JPG", "in/sub/x.bmp", "in/.hidden/y.png", "in/._f2.jpg", "odd [1].png")
+    Path("in/notes.txt").touch()
+    os.symlink("..", "in/sub/loop")
+    everything = ["in/f2.JPG", "in/f10.png", "in/sub/x.bmp"]
+    assert [found.image for found in bw.predict(["in", "./in/f10.png"])] == everything
+    assert [found.image for found in bw.predict("in/f*")] == everything[:2]
+    assert [found.image for found in bw.predict(Path("odd [1].png"))] == ["odd [1].png"]
+
+
+def test_pictures_in_memory():
+    pictures("a.png")
+    results = bw.predict([SCENE, Image.fromarray(SCENE), Path("a.png").read_bytes()], draw="out")
+    assert [found.class_names for found in results] == [["red", "green"]] * 3
+    assert files_in("out") == ["picture-1.jpg", "picture-2.jpg", "picture-3.jpg"]
+    assert (len(bw.predict(SCENE)), len(bw.predict(np.stack([SCENE] * 2)))) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.jpg"], "missing.jpg: no such file"),
+        (["*.jpeg"], "no pictures or videos match"),
+        (["empty"], "no pictures or videos in this folder"),
+        (["in", "--nms", "fancy"], "choose from greedy"),
+        (["in", "--to", "coco"], "needs --out"),
+        (["in", "--out", "labels"], "needs --to"),
+        (["in", "--out", "labels", "--to", "xls"], "choose from"),
+        (["in", "--out", "in", "--to", "yolo"], "never overwritten"),
+        (["in", "--out", "old.jsonl"], "never overwritten"),
+        (["in", "--draw", "in"], "name another"),
+        (["in", "--draw", "old.jsonl/out"], "old.jsonl: not a folder"),
+    ],
+)
+def test_bad_usage_is_refused_before_the_model_loads(cli, blobs_as_the_model, arguments, message):
+    pictures("in/a.png")
+    Path("empty").mkdir()
+    Path("old.jsonl").touch()
+    outcome = cli("predict", *arguments)
+    assert (outcome.code, outcome.out, blobs_as_the_model) == (2, "", [])
+    assert message in outcome.err
+
+
+def test_unreadable_files_are_named_and_the_rest_is_done(cli):
+    pictures("in/b.png", "in/d.png")
+    Path("in/a.jpg").write_text("no")
+    Path("in/c.mp4").write_text("no")
+    outcome = cli("predict", "in", "--json", "--out", "all.jsonl", "--draw", "out")
+    assert outcome.code == 2
+    assert "in/a.jpg" in outcome.err and "in/c.mp4" in outcome.err
+    assert [json.loads(line)["image"] for line in outcome.out.splitlines()] == ["in/b.png", "in/d.png"]
+    assert (Path("all.jsonl").read_text(), files_in("out")) == (outcome.out, ["b.png", "d.png"])
+    with pytest.raises(UnreadableInputs) as caught:
+        bw.predict("in")
+    assert (len(caught.value.results), len(caught.value.failures)) == (2, 2)
+
+
+@pytest.mark.parametrize("classes", ["green", " GREEN, blue", ["blue", "green"], "1", [1]])
+def test_classes_filter(classes):
+    assert bw.predict(SCENE, classes=classes)[0].class_names == ["green"]
+
+
+def test_class_names_win_over_numbers_and_commas():
+    model = BlobDetector(["1", "a,b", "c"])
+    assert [bw.predict(SCENE, model=model, classes=c)[0].labels.tolist() for c in ("1", [1], "a,b")] == [
+        [0],
+        [1],
+        [1],
+    ]
+    with pytest.raises(bw.InputError, match="no class 'gren'; it has red, green, blue"):
+        bw.predict(SCENE, classes="gren")
+
+
+def test_the_limit_on_boxes_counts_only_the_chosen_classes():
+    assert bw.predict(SCENE, classes="green", max_detections=1)[0].class_names == ["green"]
+    assert bw.predict(SCENE, max_detections=1)[0].class_names == ["red"]
+
+
+def test_options_reach_the_detector(cli):
+    pictures("both.png", pixels=paint(96, 64, (8, 8, 40, 40), (8, 8, 40, 36, 1)))
+    assert "1 green" in cli("predict", "both.png").out
+    assert "green" not in cli("predict", "both.png", "--agnostic").out
+    assert "1 green" in cli("predict", "both.png", "--agnostic", "--nms-iou", 0.9).out
+    dot, blind = paint(300, 200, (150, 100, 160, 110)), BlobDetector(smallest=0.05)
+    assert [len(bw.predict(dot, model=blind, tile=tile)[0]) for tile in (None, 100)] == [0, 1]
+
+
+def test_drawings_never_replace_each_other_or_the_users_files():
+    pictures("a/x.jpg", "a/x.bmp", "a/X.jpeg", "b/x.jpg", "c/x.jpg", "out/b/x.jpg")
+    users = Path("out/b/x.jpg").read_bytes()
+    for _ in range(2):  # drawing again replaces the drawings
+        bw.predict(["a", "b"], draw="out")
+        assert files_in("out") == ["a/X.jpeg", "a/x-2.jpg", "a/x-3.jpg", "b/x-2.jpg", "b/x.jpg"]
+    assert Path("out/b/x.jpg").read_bytes() == users
+    for source in ("b/x.jpg", "c/x.jpg"):
+        bw.predict(source, draw="c")
+    assert files_in("c") == ["x-2.jpg", "x-3.jpg", "x.jpg"]
+    assert Path("c/x.jpg").read_bytes() == users
+
+
+def test_drawings_have_full_size_and_are_not_read_as_sources():
+    pictures("in/big.jpg", pixels=paint(1200, 800, (100, 200, 700, 600)))
+    plain = bw.predict("in")[0]
+    for _ in range(2):
+        [found] = bw.predict("in", draw="in/drawn")
+    assert np.array_equal(found.boxes, plain.boxes)
+    assert Image.open("in/drawn/big.jpg").size == (1200, 800)
+
+
+def test_names_cannot_command_the_terminal_or_break_json(cli):
+    pictures("in/\x1b[2J é猫.png", os.fsdecode(b"in/\xff.png"))
+    text = cli("predict", "in").out
+    assert "\x1b" not in text and "é猫.png" in text
+    assert len([json.loads(line) for line in cli("predict", "in", "--json").out.splitlines()]) == 2
+
+
+def test_streamed_results_take_constant_memory():
+    pictures("a.bmp", pixels=paint(200, 200, (8, 16, 40, 48)))
+    Path("in").mkdir()
+    for number in range(300):
+        os.link("a.bmp", f"in/{number}.bmp")
+    tracemalloc.start()
+    try:
+        sizes = [tracemalloc.get_traced_memory()[0] for _ in bw.predict("in", out="a.jsonl", stream=True)]
+    finally:
+        tracemalloc.stop()
+    assert max(sizes[200:]) - min(sizes[20:]) < 10 * 200 * 200 * 3
