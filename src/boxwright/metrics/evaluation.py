@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from boxwright.core.annotations import Annotations
+from boxwright.metrics.interval import bootstrap_interval
 from boxwright.metrics.matching import Integers, match
+from boxwright.metrics.mistakes import Mistakes
 from boxwright.metrics.precision import (
     FALLBACK_THRESHOLD,
     Counts,
@@ -35,7 +37,9 @@ class Evaluation:
         self.truth, self.found, self.names, self.protocol = truth, found, names, protocol
         self._threshold = threshold
         self.split: str | None = None
+        self.pictures: Sequence[str] | range = range(len(truth))  # their files, where known
         self.notes: list[str] = []  # what a reader of the scores should know
+        self.unknown: dict[str, dict[str, int]] = {}  # predictions for pictures and classes not in the data
         self.unreadable: list[str] = []  # a message for each picture that could not be scored
 
         self.matches = matches = match(truth, found, len(names), protocol)
@@ -52,6 +56,10 @@ class Evaluation:
             self.ranking, self.objects, len(protocol.matched_ious), protocol.recall_points
         )
         self.scores = self._summarise(self._ap) | self._average_recalls()
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={value:.3f}" for name, value in self.scores.items() if value is not None)
+        return f"Evaluation({', '.join(shown)})"
 
     def _summarise(self, ap: Floats) -> dict[str, float | None]:
         averaged, ious = len(self.protocol.ious), self.protocol.matched_ious
@@ -117,6 +125,16 @@ class Evaluation:
             for label, (name, curve) in enumerate(self.curves.items())
         }
 
+    @cached_property
+    def mistakes(self) -> Mistakes:
+        """What went wrong at `threshold`, and what fixing each kind of mistake would gain."""
+        return Mistakes(self)
+
+    @cached_property
+    def interval(self) -> tuple[float, float] | None:
+        """Where AP would lie, 19 times in 20, on other pictures of the same kind."""
+        return bootstrap_interval(self)
+
     def to_dict(self) -> dict[str, Any]:
         """What `evaluate --json` prints."""
         return {
@@ -130,5 +148,9 @@ class Evaluation:
             "threshold": self.threshold,
             "best_threshold": self.best_threshold,
             **self.counts.to_dict(),
+            "AP_interval": self.interval and list(self.interval),
+            "mistakes": self.mistakes.to_dict(),
+            "unknown": self.unknown,
+            "unreadable": self.unreadable,
             "notes": self.notes,
         }

@@ -46,8 +46,8 @@ class Matches:
 
 def match(truth: Annotations, found: Predictions, classes: int, rules: Protocol) -> Matches:
     by_score = best_first(found.scores)
-    by_class, class_starts = _group(by_score, found.labels, classes)
-    by_picture, _ = _group(by_class, found.picture_of_box, len(found))
+    by_class, class_starts = regroup(by_score, found.labels, classes)
+    by_picture, _ = regroup(by_class, found.picture_of_box, len(found))
     object_order = np.argsort(truth.picture_of_box * classes + truth.labels, kind="stable")
     in_range = (truth.areas[:, None] >= SIZE_RANGES[:, 0]) & (truth.areas[:, None] <= SIZE_RANGES[:, 1])
     object_sizes = np.packbits(in_range & ~truth.ignored[:, None], axis=1, bitorder="little").ravel()
@@ -84,7 +84,7 @@ def best_first(scores: NDArray[np.float64]) -> Integers:
     return tie_group
 
 
-def _group(order: Integers, keys: Integers, key_count: int) -> tuple[Integers, Integers]:
+def regroup(order: Integers, keys: Integers, key_count: int) -> tuple[Integers, Integers]:
     """`order` regrouped by key with a counting sort, and where each group starts."""
     starts = np.zeros(key_count + 1, np.int64)
     np.cumsum(np.bincount(keys, minlength=key_count), out=starts[1:])

@@ -55,3 +55,9 @@ class Predictions:
 
     def rows(self, picture: int) -> slice:
         return slice(self.offsets[picture], self.offsets[picture + 1])
+
+    def detections(self, picture: int) -> Detections:
+        rows = self.rows(picture)
+        return Detections(
+            self.boxes[rows].astype(np.float32), self.scores[rows].astype(np.float32), self.labels[rows]
+        )

@@ -1,0 +1,261 @@
+"""`evaluate`: score a model, or any tool's predictions, against a labelled data set."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from boxwright.core.detections import Detections
+from boxwright.core.errors import InputError, require_choice
+from boxwright.core.files import PathLike
+from boxwright.core.messages import console, counted, say
+from boxwright.core.nms import METHODS, suppress
+from boxwright.datasets.dataset import Dataset, Split
+from boxwright.datasets.open import open_dataset
+from boxwright.datasets.predictions.joining import find_names, join_predictions, listed
+from boxwright.datasets.predictions.reading import read_predictions
+from boxwright.datasets.split_names import split_of_name, split_of_path
+from boxwright.datasets.summary import printable
+from boxwright.metrics import nms_sweep
+from boxwright.metrics.evaluation import Evaluation
+from boxwright.metrics.evaluator import score
+from boxwright.metrics.predictions import Predictions
+from boxwright.metrics.protocols import choose_protocol
+
+if TYPE_CHECKING:
+    from boxwright.runtime.detector import Detector
+
+SPLIT_ORDER = ("test", "val", "train")
+
+
+@dataclass(frozen=True)
+class _Nms:
+    method: str = "greedy"
+    iou: float | None = None
+    agnostic: bool = False
+
+
+@dataclass
+class _Trial:
+    """What a model or a file says about the pictures of a split."""
+
+    subject: str
+    split: Split
+    found: Predictions
+    nms: _Nms
+    candidates: list[Detections]  # the boxes of the first pictures before NMS, for the report
+    threshold: float | None = None
+    notes: list[str] = field(default_factory=list)
+    unknown: dict[str, dict[str, int]] = field(default_factory=dict)
+    unreadable: list[str] = field(default_factory=list)
+
+
+def evaluate(
+    data: PathLike | Dataset,
+    *,
+    model: "PathLike | Detector | None" = None,
+    predictions: PathLike | None = None,
+    split: str | None = None,
+    protocol: str = "coco",
+    iou: float | None = None,
+    max_detections: int | None = None,
+    threshold: float | None = None,
+    nms: str | None = None,
+    nms_iou: float | None = None,
+    agnostic: bool = False,
+    tile: int | None = None,
+    runtime: str | None = None,
+    report: PathLike | None = None,
+    format: str | None = None,
+    images: PathLike | None = None,
+) -> Evaluation:
+    """Score `model` or `predictions` on one split: by default test, else val, else train.
+
+    The options are `boxwright evaluate`'s. Files that cannot be read are left out, and named on stderr and
+    in the result's `unreadable`.
+    """
+    if (model is None) == (predictions is None):
+        raise InputError("give either --model or --predictions" + (", not both" if predictions else ""))
+    if predictions is not None and (tile is not None or runtime is not None):
+        raise InputError("--tile and --runtime are for running a model, not for --predictions")
+    rules = choose_protocol(protocol, iou, max_detections)
+    require_choice("kind of NMS", nms or "greedy", METHODS)
+    if report is not None:
+        from boxwright.report.page import require_page_path
+
+        report = require_page_path(report)
+
+    dataset = open_dataset(data, format=format, images=images, need_pictures=model is not None)
+    splits = [_in_coco_order(dataset[name]) for name in _split_names(dataset, split)]
+    suppression = _Nms(nms or "greedy", nms_iou, agnostic)
+    if model is not None:
+        from boxwright.api.load import load
+
+        trial = _run_model(load(model, runtime=runtime), splits[0], suppression, tile)
+    elif predictions is not None:
+        wants_nms = nms is not None or nms_iou is not None or agnostic
+        trial = _read_file(
+            predictions, dataset, splits, suppression if wants_nms else None, report is not None
+        )
+    trial.subject = f"{trial.subject} on {dataset.root.name}"
+    trial.threshold = trial.threshold if threshold is None else threshold
+    trial.notes += _notes_on_data(dataset, trial, model is not None)
+    trial.unreadable[:0] = [
+        str(error)
+        for error in dataset.errors
+        if split_of_path(error.file, str(dataset.root)) not in set(SPLIT_ORDER) - {trial.split.name}
+    ]
+
+    # VOC's corners are pixel numbers. Its XML is converted when it is read, but plain text rows are not.
+    inclusive = rules.name != "coco" and dataset.format.startswith("text")
+    evaluation = _score(trial, protocol=protocol, iou=iou, max_detections=max_detections, inclusive=inclusive)
+    for note in evaluation.notes:
+        say(printable(note))
+    if report is not None:
+        _write_report(report, evaluation, trial)
+    return evaluation
+
+
+def report_on(
+    split: Split, detector: "Detector", path: PathLike, history: Sequence[Mapping[str, float | None]] = ()
+) -> Evaluation:
+    """Score a newly trained `detector` on `split`, and write the run's report."""
+    trial = _run_model(detector, _in_coco_order(split), _Nms())
+    evaluation = _score(trial)
+    _write_report(path, evaluation, trial, history)
+    return evaluation
+
+
+def _split_names(dataset: Dataset, wanted: str | None) -> list[str]:
+    present = [name for name in SPLIT_ORDER if name in dataset]
+    if wanted is None:
+        return present
+    name = split_of_name(wanted) or wanted
+    if name not in present:
+        raise InputError(f"{dataset.root}: there is no {wanted!r} split; it has {', '.join(present)}")
+    return [name]
+
+
+def _in_coco_order(split: Split) -> Split:
+    """Pictures by id, which is how pycocotools orders boxes with tied scores."""
+    order = sorted(range(len(split)), key=lambda index: (isinstance(split.ids[index], str), split.ids[index]))
+    return split if order == list(range(len(split))) else split.subset(order)
+
+
+def _run_model(detector: "Detector", split: Split, nms: _Nms, tile: int | None = None) -> _Trial:
+    from rich.progress import track
+
+    from boxwright.runtime.batch import read_ahead
+    from boxwright.runtime.detector import MAX_DETECTIONS, SCORING_THRESHOLD
+    from boxwright.runtime.tiling import TiledDetector
+
+    labels, notes = _join_classes(detector.names, split)
+    detector = detector if tile is None else TiledDetector(detector, tile)
+    nms_iou = detector.card.nms_iou if nms.iou is None else nms.iou
+    most = max(MAX_DETECTIONS, 2 * int(np.diff(split.annotations.offsets).max(initial=0)))
+
+    def relabelled(found: Detections) -> Detections:
+        return replace(found, labels=labels[found.labels], names=split.names)[labels[found.labels] >= 0]
+
+    readable, unreadable, results, candidates = [], [], [], list[Detections]()
+    pictures = read_ahead(detector, split.paths)
+    hidden = not console().is_terminal
+    for index, picture in enumerate(
+        track(pictures, "scoring", len(split), console=console(), transient=True, disable=hidden)
+    ):
+        if isinstance(picture, InputError):
+            unreadable.append(str(picture))
+            continue
+        if isinstance(detector, TiledDetector):  # each tile has its own NMS, so none can be redone afterwards
+            options = {"nms": nms.method, "nms_iou": nms_iou, "agnostic": nms.agnostic}
+            found = detector.detect(picture, threshold=SCORING_THRESHOLD, max_detections=None, **options)
+        else:
+            found = detector.candidates(picture, SCORING_THRESHOLD)
+            if len(candidates) < nms_sweep.MOST_PICTURES:
+                candidates.append(relabelled(found))
+            found = suppress(found, nms.method, nms_iou, nms.agnostic, SCORING_THRESHOLD)[:most]
+        readable.append(index)
+        results.append(relabelled(found))
+    if not readable:
+        raise InputError(f"no picture of the {split.name} split could be read: {unreadable[0]}")
+    return _Trial(
+        detector.card.model,
+        split.subset(readable) if unreadable else split,
+        Predictions.from_detections(results),
+        replace(nms, iou=nms_iou),
+        candidates,
+        detector.card.threshold,
+        notes,
+        unreadable=unreadable,
+    )
+
+
+def _join_classes(known: Sequence[str], split: Split) -> tuple[np.ndarray, list[str]]:
+    """The data's label for each class that a model knows, or -1; and notes on those that do not match."""
+    labels, notes = find_names(known, split.names), []
+    if (labels < 0).all():
+        raise InputError(
+            f"the model's classes ({listed(known)}) are none of the data's ({listed(split.names)})"
+        )
+    if extra := [name for name, label in zip(known, labels, strict=True) if label < 0]:
+        notes.append(f"Classes of the model that the data lacks are not scored: {listed(extra)}.")
+    if lacking := [split.names[label] for label in np.setdiff1d(split.annotations.labels, labels)]:
+        notes.append(f"Classes of the data that the model lacks count as missed: {listed(lacking)}.")
+    return labels, notes
+
+
+def _read_file(
+    path: PathLike, dataset: Dataset, splits: list[Split], nms: _Nms | None, for_report: bool
+) -> _Trial:
+    joined = join_predictions(read_predictions(path), dataset, splits)
+    found = joined.found
+    sampled = min(len(found), nms_sweep.MOST_PICTURES) if for_report else 0
+    candidates = [found.detections(picture) for picture in range(sampled)]
+    if nms is not None:
+        iou = 0.5 if nms.iou is None else nms.iou
+        each = map(found.detections, range(len(found)))
+        kept = [suppress(boxes, nms.method, iou, nms.agnostic, -np.inf) for boxes in each]
+        found, nms = Predictions.from_detections(kept), replace(nms, iou=iou)
+    name = Path(path).absolute().name
+    return _Trial(name, joined.split, found, nms or _Nms(), candidates, None, joined.notes, joined.unknown)
+
+
+def _notes_on_data(dataset: Dataset, trial: _Trial, by_model: bool) -> list[str]:
+    notes = [each.message for each in dataset.findings if each.kind in ("assumed-layout", "several-formats")]
+    others = len(dataset.findings) - len(notes) - len(dataset.errors)
+    notes = [f"Labels: {note}." for note in notes]
+    if others:
+        notes.append(f"Reading the labels gave {counted(others, 'finding')}; `boxwright check` lists them.")
+    if by_model and trial.split.name == "train":
+        notes.append("If the model was trained on these pictures, new ones will score lower.")
+    return notes
+
+
+def _score(trial: _Trial, **rules: Any) -> Evaluation:
+    split = trial.split
+    evaluation = score(split.annotations, trial.found, split.names, threshold=trial.threshold, **rules)
+    evaluation.split, evaluation.pictures = split.name, split.paths
+    evaluation.unknown, evaluation.unreadable = trial.unknown, trial.unreadable
+    evaluation.notes[:0] = trial.notes
+    if trial.unreadable:
+        evaluation.notes.append(f"Left out as unreadable: {listed(trial.unreadable, 3, '; ')}.")
+    return evaluation
+
+
+def _write_report(
+    path: PathLike, evaluation: Evaluation, trial: _Trial, history: Sequence[Mapping[str, float | None]] = ()
+) -> None:
+    from boxwright.report.evaluation_page import write_evaluation_report
+
+    sweep = nms_sweep.sweep_nms(evaluation, trial.candidates, trial.nms.method, trial.nms.agnostic)
+    write_evaluation_report(
+        path,
+        evaluation,
+        trial.split,
+        subject=trial.subject,
+        sweep=sweep,
+        nms_iou=trial.nms.iou,
+        history=history,
+    )

@@ -1,0 +1,62 @@
+"""Recognising a file or folder of predictions from its content."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from boxwright.core.errors import InputError
+from boxwright.core.files import PathLike
+from boxwright.datasets.formats.yolo import read_class_list
+from boxwright.datasets.predictions.from_json import read_json_predictions
+from boxwright.datasets.predictions.from_text import read_text_predictions
+from boxwright.datasets.predictions.rows import PredictionRows
+from boxwright.datasets.project import read_project
+from boxwright.datasets.text import decode, read_bytes
+
+_HEAD_BYTES = 1 << 14
+_CLASS_LISTS = (".names", os.sep + "classes.txt", os.sep + "labels.txt")
+_KNOWN = "COCO results, the JSON lines of `predict --json`, or a folder of text files with scores"
+
+
+def read_predictions(source: PathLike) -> PredictionRows:
+    path = os.path.expanduser(source)
+    if not os.path.exists(path):
+        raise InputError(f"{path}: no such file or folder of predictions")
+    rows = _read_folder(path) if os.path.isdir(path) else _read_file(path)
+    if not (np.isfinite(rows.boxes).all() and np.isfinite(rows.scores).all()):
+        row = np.flatnonzero(~np.isfinite(rows.boxes).all(axis=1) | ~np.isfinite(rows.scores))[0]
+        picture = list(rows.picture_keys)[rows.pictures[row]]
+        raise InputError(f"{path}: a box or score on the picture {picture!r} is not a finite number")
+    return rows
+
+
+def _read_file(file: str) -> PredictionRows:
+    head = decode(read_bytes(file, _HEAD_BYTES), file, errors="replace")
+    if head.lstrip().startswith(("[", "{")):
+        return read_json_predictions(file, head)
+    if not head.strip():
+        return read_text_predictions(file, [], {})
+    if file.lower().endswith(".txt"):
+        return read_text_predictions(file, [file], {})
+    raise InputError(f"{file}: not predictions in a known format; boxwright reads {_KNOWN}")
+
+
+def _read_folder(folder: str) -> PredictionRows:
+    everything = sorted(str(path) for path in Path(folder).rglob("[!.]*") if path.is_file())
+    lists = [file for file in everything if file.lower().endswith(_CLASS_LISTS)]
+    texts = [file for file in everything if file.lower().endswith(".txt") and file not in lists]
+    if texts or not everything:
+        return read_text_predictions(folder, texts, _class_names(everything, lists))
+    documents = [file for file in everything if file.lower().endswith((".json", ".jsonl", ".ndjson"))]
+    if len(documents) == 1:
+        return _read_file(documents[0])
+    cause = "it has several JSON files; name one" if documents else f"boxwright reads {_KNOWN}"
+    raise InputError(f"{folder}: no predictions were found: {cause}")
+
+
+def _class_names(files: list[str], lists: list[str]) -> dict[int, str]:
+    for file in files:
+        if file.lower().endswith((".yaml", ".yml")) and (project := read_project(file)) and project.names:
+            return project.names
+    return read_class_list(lists[0]) if lists else {}

@@ -1,0 +1,174 @@
+"""Why a detector loses points. The kinds follow TIDE (Bolya et al., 2020), counted at one score threshold."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from boxwright.metrics.matching import Integers, best_first, regroup
+from boxwright.metrics.precision import Floats, Ranking, average_precision, defined_mean
+
+if TYPE_CHECKING:
+    from boxwright.metrics.evaluation import Evaluation
+
+KINDS = ("wrong_class", "localisation", "duplicate", "background", "missed")
+WRONG_CLASS, LOCALISATION, DUPLICATE, BACKGROUND, MISSED = range(len(KINDS))
+NEARBY_IOU = 0.1  # a box that overlaps an object less than this was not aimed at it
+NOTHING = -1
+
+
+class Mistakes:
+    """The false alarms that score at least the threshold, and the objects that no such box was aimed at."""
+
+    def __init__(self, evaluation: "Evaluation") -> None:
+        self._evaluation = evaluation
+        truth, found, matches = evaluation.truth, evaluation.found, evaluation.matches
+        kept = matches.by_score[
+            (matches.is_counted & (found.scores >= evaluation.threshold))[matches.by_score]
+        ]
+        self.hits = kept[matches.is_hit[kept]]  # rows of the predictions, best first
+        self.false_alarms = rows = kept[~matches.is_hit[kept]]
+
+        # Column 0 is about the closest object of the box's own class, column 1 about any other class.
+        closest, ious = np.full((len(rows), 2), NOTHING), np.zeros((len(rows), 2))
+        padding = np.array([0, 0, 1, 1]) * evaluation.protocol.inclusive
+        is_counted = matches.object_sizes & 1 == 1
+        _find_closest(
+            (found.picture_of_box[rows], found.boxes[rows] + padding, found.labels[rows]),
+            (truth.offsets, truth.boxes + padding, truth.labels, is_counted),
+            closest,
+            ious,
+        )
+        is_on = ious >= evaluation.protocol.ious[0]
+        cases = [is_on[:, 0], is_on[:, 1], ious[:, 0] >= NEARBY_IOU]
+        self.kinds = np.select(cases, [DUPLICATE, WRONG_CLASS, LOCALISATION], BACKGROUND)  # per false alarm
+        self.targets = np.select(cases, [closest[:, 0], closest[:, 1], closest[:, 0]], NOTHING)
+
+        self.is_unfound = is_counted.copy()  # per object
+        self.is_unfound[matches.objects[self.hits]] = False
+        self.missed = np.setdiff1d(np.flatnonzero(self.is_unfound), self.targets)  # rows of the ground truth
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        return dict(
+            zip(KINDS, [*np.bincount(self.kinds, minlength=MISSED).tolist(), len(self.missed)], strict=True)
+        )
+
+    @cached_property
+    def gains(self) -> dict[str, float | None]:
+        """The rise in AP, at the protocol's first IoU, if every mistake of one kind were put right."""
+        scores, none = self._evaluation.found.scores, np.empty(0, np.int64)
+        before = self._ap_after(none, none, np.empty(0))
+        gains: dict[str, float | None] = {}
+        for kind, name in enumerate(KINDS):
+            if before is None or not self.counts[name]:
+                gains[name] = None if before is None else 0.0
+                continue
+            if kind == MISSED:
+                after = self._ap_after(none, self.missed, np.full(len(self.missed), np.inf))
+            else:
+                rescuers = self._rescuers(kind)
+                removed, rescued = self.false_alarms[self.kinds == kind], self.targets[rescuers]
+                after = self._ap_after(removed, rescued, scores[self.false_alarms[rescuers]])
+            gains[name] = (after or 0.0) - before
+        return gains
+
+    def _rescuers(self, kind: int) -> Integers:
+        """Positions in `false_alarms` of the best box of this kind on each object that was not found."""
+        aimed = np.flatnonzero((self.kinds == kind) & (self.targets != NOTHING))
+        aimed = aimed[self.is_unfound[self.targets[aimed]]]
+        return aimed[np.unique(self.targets[aimed], return_index=True)[1]]
+
+    def _ap_after(self, removed: Integers, rescued: Integers, rescue_scores: Floats) -> float | None:
+        """AP without the `removed` detections, and with the `rescued` objects found at the given scores."""
+        evaluation = self._evaluation
+        matches, found = evaluation.matches, evaluation.found
+        stays = matches.is_counted & ~np.isin(matches.objects, rescued)  # a fainter hit gives way
+        stays[removed] = False
+        scores = np.concatenate([found.scores[stays], rescue_scores])
+        labels = np.concatenate([found.labels[stays], evaluation.truth.labels[rescued]])
+        hits = np.concatenate([matches.is_hit[stays], np.ones(len(rescued), np.int64)])
+        order, starts = regroup(best_first(scores), labels, len(evaluation.names))
+        ranking = Ranking(starts, hits[order], np.zeros_like(hits), np.ones(len(hits), np.uint8))
+        objects = evaluation.objects[:, :1]
+        return defined_mean(average_precision(ranking, objects, 1, evaluation.protocol.recall_points))
+
+    @cached_property
+    def confusion(self) -> dict[tuple[str | None, str | None], int]:
+        """Counts by (true class, predicted class), with None for no object and for no box.
+
+        Every object and every kept box is counted once. Pairs that never occur are left out.
+        """
+        labels, true_labels = self._evaluation.found.labels, self._evaluation.truth.labels
+        names = [*self._evaluation.names, None]
+        confused, none = self._rescuers(WRONG_CLASS), len(names) - 1
+        beneath = np.full(len(self.false_alarms), none)
+        beneath[confused] = true_labels[self.targets[confused]]
+        unseen = np.setdiff1d(np.flatnonzero(self.is_unfound), self.targets[confused])
+        true = np.concatenate([labels[self.hits], beneath, true_labels[unseen]])
+        predicted = np.concatenate([labels[self.hits], labels[self.false_alarms], np.full(len(unseen), none)])
+        pairs, counts = np.unique_counts(true * len(names) + predicted)
+        return {
+            (names[pair // len(names)], names[pair % len(names)]): count
+            for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True)
+        }
+
+    @cached_property
+    def is_suspect(self) -> NDArray[np.bool_]:
+        """For each false alarm, whether the label may be at fault rather than the detector.
+
+        That is a box as confident as a typical hit, on nothing or on an object that only it accounts for.
+        """
+        scores = self._evaluation.found.scores
+        suspect = self.kinds == BACKGROUND
+        suspect[self._rescuers(WRONG_CLASS)] = True
+        typical = np.median(scores[self.hits]) if len(self.hits) else np.inf
+        return suspect & (scores[self.false_alarms] >= typical)
+
+    def suspects(self, most: int = 100) -> list[dict[str, Any]]:
+        """The most confident signs of a missing label (`labelled` is None) or a wrong one."""
+        names, found, truth = self._evaluation.names, self._evaluation.found, self._evaluation.truth
+        chosen = np.flatnonzero(self.is_suspect)[:most]
+        return [
+            {
+                "image": self._evaluation.pictures[found.picture_of_box[row]],
+                "box": found.boxes[row].round(3).tolist(),
+                "score": float(found.scores[row]),
+                "label": names[found.labels[row]],
+                "labelled": None if target == NOTHING else names[truth.labels[target]],
+            }
+            for row, target in zip(self.false_alarms[chosen], self.targets[chosen], strict=True)
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "kinds": {kind: {"count": self.counts[kind], "AP_gain": self.gains[kind]} for kind in KINDS},
+            "confusion": [
+                {"true": true, "predicted": predicted, "count": count}
+                for (true, predicted), count in self.confusion.items()
+            ],
+            "suspect_labels": self.suspects(),
+        }
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _find_closest(found: Any, truth: Any, closest: Any, ious: Any) -> None:
+    """A loop, because the pairs of a crowded picture would not fit in memory as arrays."""
+    pictures, boxes, labels = found
+    offsets, objects, object_labels, is_counted = truth
+    for row in range(len(boxes)):
+        x1, y1, x2, y2 = boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
+        for index in range(offsets[pictures[row]], offsets[pictures[row] + 1]):
+            left, top, right, bottom = (
+                objects[index, 0],
+                objects[index, 1],
+                objects[index, 2],
+                objects[index, 3],
+            )
+            shared = max(min(x2, right) - max(x1, left), 0.0) * max(min(y2, bottom) - max(y1, top), 0.0)
+            iou = shared / ((x2 - x1) * (y2 - y1) + (right - left) * (bottom - top) - shared)
+            column = 0 if object_labels[index] == labels[row] else 1
+            if is_counted[index] and iou > ious[row, column]:
+                closest[row, column], ious[row, column] = index, iou
