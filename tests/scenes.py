@@ -11,7 +11,7 @@ from boxwright.core.card import Card
 
 
 class BlobDetector(Detector):
-    """Finds connected areas of each primary colour. Like a network, it misses what is tiny for the picture."""
+    """Finds connected areas of each primary colour. Like a network, it misses what is relatively tiny."""
 
     def __init__(self, names=("red", "green", "blue"), size=256, smallest=0.0):
         self.card, self.smallest = Card(model="blobs", names=list(names), size=size), smallest

@@ -102,7 +102,7 @@ def test_an_installed_font_serves_the_letters_that_others_lack(tmp_path):
     font.setupPost()
     (tmp_path / "fonts").mkdir()
     font.save(tmp_path / "fonts" / "slab.ttf")
-    code = "from boxwright.media.lettering import lettering; print(lettering('é\\U0010fff0', 50).histogram()[255])"
+    code = "import boxwright.media.lettering as m; print(m.lettering('é\\U0010fff0', 50).histogram()[255])"
     environment = os.environ | {"XDG_DATA_HOME": str(tmp_path), "MPLCONFIGDIR": str(tmp_path)}
     solid = int(subprocess.check_output([sys.executable, "-c", code], env=environment))
     assert 50 * 40 * 0.9 < solid < 50 * 40 * 1.3

@@ -47,8 +47,8 @@ def test_a_turned_phone_clip_at_an_odd_rate_is_saved_upright_and_on_time(tmp_pat
 
 @pytest.mark.parametrize(
     ("name", "codec"),
-    [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.ts", "libx264"), ("a.avi", "mpeg4"), ("a.h264", "libx264"),
-     ("a.flv", "libx264"), ("a.mpg", "mpeg2video"), ("12:30 é.mp4", "libx264")],
+    [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.ts", "libx264"), ("a.avi", "mpeg4"),
+     ("a.h264", "libx264"), ("a.flv", "libx264"), ("a.mpg", "mpeg2video"), ("12:30 é.mp4", "libx264")],
 )  # fmt: skip
 def test_a_stride_keeps_numbers_times_and_length(tmp_path, monkeypatch, name, codec):
     film(tmp_path / name, moving_square(30), rate=25, codec=codec)

@@ -77,7 +77,7 @@ def suppress(
     weights = found.scores[order].astype(float).clip(1e-30, 1e30)
     sums = np.stack([np.bincount(groups, weights * side, count)[kept] for side in boxes.T], axis=1)
     totals = np.bincount(groups, weights, count)[kept]
-    return replace(found[order[kept]], boxes=sums / totals[:, None])
+    return replace(found[order[kept]], boxes=(sums / totals[:, None]).astype(np.float32))
 
 
 def _rank(boxes: Any, scores: Any, labels: Any, iou: float) -> tuple[Indices, Boxes, Indices]:
@@ -101,7 +101,7 @@ def _rank(boxes: Any, scores: Any, labels: Any, iou: float) -> tuple[Indices, Bo
 
 
 def _best_first(scores: NDArray[np.float64]) -> Indices:
-    """A stable descending sort, made of NumPy's unstable ones, which are vectorised and several times as fast."""
+    """A stable descending sort, made of NumPy's unstable ones, which are several times as fast."""
     order = (-scores).argsort()
     ranked = scores.take(order)
     steps = ranked[1:] != ranked[:-1]

@@ -30,8 +30,8 @@ def draw(source: Source | Picture, found: Detections) -> Image.Image:
     if not len(found):
         return image
     found = found[np.argsort(-found.scores, kind="stable")]
-    corners = found.boxes.reshape(-1, 2, 2) * np.divide(image.size, (picture.width, picture.height))
-    corners = np.sort(corners, axis=1).round().clip(0, np.subtract(image.size, 1)).astype(int)
+    scaled = found.boxes.reshape(-1, 2, 2) * np.divide(image.size, (picture.width, picture.height))
+    corners = np.sort(scaled, axis=1).round().clip(0, np.subtract(image.size, 1)).astype(int)
     boxes, labels = corners.reshape(-1, 4).tolist(), found.labels.tolist()
     size = _text_size(image, float(np.median(np.sqrt((corners[:, 1] - corners[:, 0]).prod(axis=1)))))
 

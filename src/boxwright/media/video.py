@@ -11,7 +11,7 @@ from typing import Any
 import av
 import cv2
 import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from boxwright.core.errors import InputError
 from boxwright.core.files import PathLike, atomic_path
@@ -170,8 +170,8 @@ class VideoWriter:
             self._stream.width,
             self._stream.height,
             "yuv420p",
-            dst_colorspace="ITU709",
-            dst_color_range="MPEG",
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
         )
         frame.pts = self._last_tick = max(round(time / _TICK), self._last_tick + 1)
         frame.time_base = _TICK

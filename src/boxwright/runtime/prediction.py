@@ -1,6 +1,6 @@
 """Running a detector over pictures and videos, one result at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -60,7 +60,7 @@ class Prediction:
     drawings: Path | None = None
     failures: list[InputError] = field(default_factory=list)
 
-    def run(self, inputs: Iterable[Input]) -> Iterator[Result]:
+    def run(self, inputs: Iterable[Input]) -> Generator[Result, None, None]:
         for are_pictures, neighbours in groupby(inputs, lambda item: item.kind == "picture"):
             if are_pictures:
                 yield from self._pictures(list(neighbours))

@@ -46,7 +46,7 @@ def find_inputs(sources: Sources, skip: Iterable[Path] = ()) -> list[Input]:
     """Expand folders and patterns, leaving out the folders in `skip`. A file named twice counts once."""
     single = isinstance(sources, str | os.PathLike | bytes | Image.Image | int)
     if single or (isinstance(sources, np.ndarray) and sources.ndim != 4) or not isinstance(sources, Iterable):
-        sources = [sources]  # type: ignore[list-item]
+        sources = [sources]
     skipped = {os.path.realpath(folder) for folder in skip}
     inputs: dict[object, Input] = {}
     for position, source in enumerate(sources):  # type: ignore[arg-type]
