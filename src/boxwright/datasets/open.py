@@ -23,6 +23,10 @@ from boxwright.datasets.project import (
 )
 
 
+class NoPicturesError(InputError):
+    """The labels were read, but none of their pictures was found."""
+
+
 @dataclass
 class _Request:
     data: str
@@ -141,7 +145,7 @@ def _read(request: _Request, format: Format, files: list[str]) -> Dataset:
         paths = pair(draft, finder, format.per_picture)
     if len(draft) and request.need_pictures and not any(paths):
         example = draft.references[0] or os.path.splitext(os.path.basename(draft.files[0]))[0]
-        raise InputError(
+        raise NoPicturesError(
             f"{request.data}: no pictures were found for its {format.name} labels (such as {example!r}); "
             f"name their folder with --images{_paths_tried(request)}"
         )

@@ -8,6 +8,8 @@ from boxwright.datasets.dataset import Finding
 from boxwright.datasets.draft import (
     AREA,
     CORNERS,
+    CROWD,
+    DIFFICULT,
     ENTRY,
     FRACTIONS,
     LABEL,
@@ -16,8 +18,6 @@ from boxwright.datasets.draft import (
     X2,
     Y1,
     Y2,
-    CROWD,
-    DIFFICULT,
     Draft,
 )
 from boxwright.media.headers import read_header

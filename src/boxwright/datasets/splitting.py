@@ -30,6 +30,26 @@ def divide(split: Split, shares: Mapping[str, float], seed: int) -> dict[str, Sp
     return {name: split.subset(part, name) for name, part in zip(shares, parts, strict=True)}
 
 
+def pooled(dataset: Dataset) -> Split:
+    """All the splits as one, in which a file that several of them share appears once."""
+    splits = list(dataset.values())
+    truths = [split.annotations for split in splits]
+    offsets = np.cumsum(np.concatenate([[0], *(np.diff(truth.offsets) for truth in truths)]))
+    columns = ("boxes", "labels", "areas", "crowd", "difficult")
+    everything = Split(
+        "train",
+        dataset.names,
+        [path for split in splits for path in split.paths],
+        [id for split in splits for id in split.ids],
+        np.concatenate([split.sizes for split in splits]),
+        Annotations(
+            offsets, *(np.concatenate([getattr(truth, name) for truth in truths]) for name in columns)
+        ),
+        dataset.class_ids,
+    )
+    return everything.subset(list({path: index for index, path in enumerate(everything.paths)}.values()))
+
+
 def copies_of_test(dataset: Dataset) -> dict[str, Indices]:
     """For `train` and `val`, the positions of the pictures that are byte-identical to a test picture."""
     test = list(dataset["test"].paths) if "test" in dataset else []

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from boxwright.datasets.draft import Draft
-from boxwright.datasets.formats import coco, rows, voc, yolo
+from boxwright.datasets.formats import coco, cvat, dlib, label_studio, labelme, pascal, rows, table, voc, yolo
 from boxwright.datasets.inventory import Inventory
 from boxwright.datasets.project import Project
 from boxwright.datasets.text import LabelError
@@ -41,6 +41,12 @@ FORMATS = {
         Format("coco", (".json",), False, coco.recognises, _file_by_file(coco.read)),
         Format("voc", (".xml",), True, voc.recognises, _file_by_file(voc.read)),
         Format("yolo", (".txt",), True, yolo.recognises, yolo.read),
+        Format("cvat", (".xml",), False, cvat.recognises, _file_by_file(cvat.read)),
+        Format("labelme", (".json",), True, labelme.recognises, _file_by_file(labelme.read)),
+        Format("label-studio", (".json",), False, label_studio.recognises, _file_by_file(label_studio.read)),
+        Format("csv", (".csv", ".tsv", ".txt"), False, table.recognises, table.read),
+        Format("dlib", (".xml",), False, dlib.recognises, _file_by_file(dlib.read)),
+        Format("pascal", (".txt",), True, pascal.recognises, _file_by_file(pascal.read)),
         Format("text", (".txt",), True, rows.recognises, rows.reader(None)),
         Format("text-xywh", (".txt",), True, rows.recognises, rows.reader("xywh")),
         Format("text-xyxy", (".txt",), True, rows.recognises, rows.reader("xyxy")),

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import chain, repeat
 from operator import attrgetter
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from boxwright.core.boxes import convert_boxes
+from boxwright.datasets.dataset import Split
 from boxwright.datasets.draft import AREA, CROWD, DIFFICULT, Draft
 from boxwright.datasets.formats.documents import declared_size, read_json
 from boxwright.datasets.text import LabelError, is_true
@@ -149,7 +152,7 @@ def _read_classes(categories: list[_Category], used: set[Id], file: str, draft: 
     for category in categories:
         name = str(category.id if category.name in (None, "") else category.name).strip()
         if str(category.id) not in used_as_text and (name in parents or given[category.name] > 1):
-            if name in parents and given[category.name] == 1 or category.supercategory == "none":
+            if (name in parents and given[category.name] == 1) or category.supercategory == "none":
                 continue
         if name in ids and ids[name] != category.id:
             draft.note(
@@ -183,3 +186,43 @@ def _salvage(annotations: list[Any], file: str, draft: Draft) -> list[_Box]:
         except (ValueError, TypeError) as error:
             draft.bad_row(file, f"annotations[{index}] is broken ({error})")
     return boxes
+
+
+def encode(split: Split, pictures: Sequence[str]) -> bytes:
+    """The label file of a split whose picture files are called `pictures`. Its own ids are kept if unique."""
+    image_ids, class_ids = _unique_ids(split.ids, len(split)), _unique_ids(split.class_ids, len(split.names))
+    truth = split.annotations
+    columns = (
+        truth.picture_of_box.tolist(),
+        truth.labels.tolist(),
+        convert_boxes(truth.boxes, "xyxy", "xywh").round(6).tolist(),
+        truth.areas.round(6).tolist(),
+        truth.ignored.astype(
+            int
+        ).tolist(),  # `iscrowd` is the only flag that COCO's tools leave out of a score
+    )
+    document = {
+        "info": {},
+        "licenses": [],
+        "categories": [{"id": id, "name": name} for id, name in zip(class_ids, split.names, strict=True)],
+        "images": [
+            {"id": id, "file_name": name, "width": width, "height": height}
+            for id, name, (width, height) in zip(image_ids, pictures, split.sizes.tolist(), strict=True)
+        ],
+        "annotations": [
+            {
+                "id": id,
+                "image_id": image_ids[picture],
+                "category_id": class_ids[label],
+                "bbox": box,
+                "area": area,
+                "iscrowd": crowd,
+            }
+            for id, (picture, label, box, area, crowd) in enumerate(zip(*columns, strict=True), 1)
+        ],
+    }
+    return msgspec.json.encode(document)
+
+
+def _unique_ids(ids: Sequence[Id], count: int) -> Sequence[Id]:
+    return ids if len(set(ids)) == count else range(1, count + 1)

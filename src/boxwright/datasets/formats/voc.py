@@ -1,11 +1,16 @@
 """PASCAL VOC: an XML file for each picture. Pixels count from 1, and both corners are inside the box."""
 
+import html
 import math
 import re
+from collections.abc import Sequence
 
+import numpy as np
+
+from boxwright.datasets.dataset import Sample
 from boxwright.datasets.draft import Draft, rotated_corners
 from boxwright.datasets.formats.documents import Element, declared_size, read_xml
-from boxwright.datasets.text import LabelError, is_true, parse_number
+from boxwright.datasets.text import LabelError, format_number, is_true, parse_number
 
 _ROOT = re.compile(r"<annotation[\s>/]", re.IGNORECASE)
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
@@ -13,6 +18,11 @@ _SIDES = ("xmin", "ymin", "xmax", "ymax")
 
 def recognises(head: str) -> bool:
     return bool(_ROOT.search(head)) and "<annotations" not in head
+
+
+def from_inclusive(x1: float, y1: float, x2: float, y2: float) -> tuple[float, float, float, float]:
+    """A minimum of 0 comes from a tool that counts from 0, and means the picture's edge."""
+    return x1 - 1 if x1 >= 1 else min(x1, 0), y1 - 1 if y1 >= 1 else min(y1, 0), x2, y2
 
 
 def read(file: str, draft: Draft) -> None:
@@ -48,9 +58,7 @@ def _read_object(element: Element, file: str, entry: int, draft: Draft) -> None:
             raise ValueError("an object has no <name>")
         if "bndbox" in children and len(children["bndbox"]) < 8:
             sides = {child.tag: child.text for child in children["bndbox"]}
-            x1, y1, x2, y2 = [parse_number(sides[side] or "") for side in _SIDES]
-            # A minimum of 0 comes from a tool that counts from 0, and means the picture's edge.
-            corners = (x1 - 1 if x1 >= 1 else min(x1, 0), y1 - 1 if y1 >= 1 else min(y1, 0), x2, y2)
+            corners = from_inclusive(*[parse_number(sides[side] or "") for side in _SIDES])
         else:
             corners = _enclose(children, file, line, draft)
     except KeyError as missing:
@@ -78,3 +86,30 @@ def _enclose(
     if not xs or not ys:
         raise ValueError("a polygon has no points")
     return draft.enclose(xs, ys, "polygon", file, line)
+
+
+def encode(sample: Sample, names: Sequence[str], picture: str) -> bytes:
+    """The label file of one picture, whose file is called `picture`."""
+    rows = [
+        "<annotation>",
+        f"  <filename>{_escape(picture)}</filename>",
+        f"  <size><width>{sample.width}</width><height>{sample.height}</height><depth>3</depth></size>",
+    ]
+    boxes = (sample.boxes + np.array([1, 1, 0, 0])).tolist()
+    for box, label, ignored in zip(boxes, sample.labels.tolist(), sample.ignored.tolist(), strict=True):
+        sides = "".join(
+            f"<{side}>{format_number(value)}</{side}>" for side, value in zip(_SIDES, box, strict=True)
+        )
+        rows += [
+            "  <object>",
+            f"    <name>{_escape(names[label])}</name>",
+            f"    <pose>Unspecified</pose><truncated>0</truncated><difficult>{ignored:d}</difficult>",
+            f"    <bndbox>{sides}</bndbox>",
+            "  </object>",
+        ]
+    return "\n".join([*rows, "</annotation>\n"]).encode(errors="replace")
+
+
+def _escape(text: str) -> str:
+    """Text as XML content. XML cannot hold most control characters at all."""
+    return html.escape(re.sub(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]", "\ufffd", text), quote=False)

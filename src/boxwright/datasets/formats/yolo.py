@@ -3,17 +3,20 @@
 import io
 import os
 import re
+from collections.abc import Mapping, Sequence
 from itertools import islice
 
 import numpy as np
 
 from boxwright.core.boxes import convert_boxes
+from boxwright.datasets.dataset import Sample
 from boxwright.datasets.draft import FRACTIONS, LINE, Draft
 from boxwright.datasets.inventory import Inventory
 from boxwright.datasets.project import Project, find_project
 from boxwright.datasets.text import (
     LabelError,
     decode,
+    format_number,
     is_number,
     parse_number,
     read_bytes,
@@ -189,3 +192,20 @@ def read_class_list(file: str) -> dict[int, str]:
     if len(rows) > 1 and [int(match[1]) if match else None for match in numbered] == list(range(len(rows))):
         rows = [match[2] for match in numbered if match]
     return dict(enumerate(rows))
+
+
+def encode(sample: Sample) -> bytes:
+    """The label file of one picture."""
+    boxes = convert_boxes(sample.boxes, "xyxy", "cxcywh normalised", (sample.width, sample.height)).tolist()
+    rows = zip(sample.labels.tolist(), boxes, strict=True)
+    return "".join(
+        f"{label} {' '.join(format_number(value, 8) for value in box)}\n" for label, box in rows
+    ).encode()
+
+
+def encode_description(names: Sequence[str], folders: Mapping[str, str]) -> bytes:
+    """`data.yaml`, given each split's picture folder."""
+    import yaml
+
+    description = {**folders, "nc": len(names), "names": list(names)}
+    return yaml.safe_dump(description, allow_unicode=True, sort_keys=False).encode()

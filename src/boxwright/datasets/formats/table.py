@@ -1,0 +1,185 @@
+"""CSV, a row for each box: TensorFlow's columns, Open Images', and tables like them."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from boxwright.datasets.dataset import Split
+from boxwright.datasets.draft import Draft
+from boxwright.datasets.formats.documents import declared_size
+from boxwright.datasets.inventory import Inventory
+from boxwright.datasets.project import Project
+from boxwright.datasets.split_names import split_of_name
+from boxwright.datasets.text import LabelError, format_number, is_number, is_true, parse_number, read_text
+from boxwright.media.headers import PICTURE_SUFFIXES
+
+# The headings of each column, best first, in lower case and without punctuation.
+_HEADINGS = {
+    "picture": "filename imagename imagepath imagefile imgname imgpath filepath image file path img imageid frame",
+    "class": "class classname label labelname category categoryname celltype name type classid categoryid",
+    "x1": "xmin x1 minx left bboxx x",
+    "y1": "ymin y1 miny top bboxy y",
+    "x2": "xmax x2 maxx right",
+    "y2": "ymax y2 maxy bottom",
+    "w": "bboxwidth boxwidth bboxw w",
+    "h": "bboxheight boxheight bboxh h",
+    "width": "imagewidth imgwidth width",
+    "height": "imageheight imgheight height",
+    "crowd": "isgroupof iscrowd crowd",
+    "difficult": "difficult",
+    "split": "split subset set",
+    "score": "score",
+}
+_WITHOUT_HEADING = {"picture": 0, "x1": 1, "y1": 2, "x2": 3, "y2": 4, "class": 5}  # as Keras RetinaNet has it
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")  # what a spreadsheet would run rather than show
+_LARGEST_FRACTION = 1.5
+
+
+@dataclass(frozen=True)
+class _Layout:
+    delimiter: str
+    columns: dict[str, int]
+    heading_line: int  # 0 if there is none
+
+
+def recognises(head: str) -> bool:
+    layout = _find_layout(head)
+    return layout is not None and "score" not in layout.columns  # with scores it is a detector's output
+
+
+def _find_layout(text: str) -> _Layout | None:
+    """The delimiter and columns, from a heading among the first rows; a title may stand above it."""
+    for line, row in enumerate(islice(io.StringIO(text[: 1 << 16], newline=None), 30), 1):
+        for delimiter in ",;\t| ":
+            cells = next(csv.reader([row.replace("\0", "")], delimiter=delimiter, skipinitialspace=True), [])
+            headings = [re.sub(r"\(.*\)|[\W_]", "", cell.lower()) for cell in cells]
+            columns = {}
+            for column, known in _HEADINGS.items():
+                if heading := next((heading for heading in known.split() if heading in headings), None):
+                    columns[column] = headings.index(heading)
+            if not {"x2", "w"} & columns.keys() and {"width", "height"} <= columns.keys():
+                columns |= {"w": columns.pop("width"), "h": columns.pop("height")}
+            if {"picture", "x1", "y1"} <= columns.keys() and (
+                {"x2", "y2"} <= columns.keys() or {"w", "h"} <= columns.keys()
+            ):
+                return _Layout(delimiter, columns, line)
+            is_picture = len(cells) == 6 and os.path.splitext(cells[0])[1].lower() in PICTURE_SUFFIXES
+            if line <= 3 and is_picture and all(map(is_number, cells[1:5])) and not is_number(cells[5]):
+                return _Layout(delimiter, _WITHOUT_HEADING, 0)
+    return None
+
+
+def read(files: list[str], draft: Draft, inventory: Inventory, project: Project | None) -> None:
+    display_names = {}  # Open Images' classes are codes such as /m/01g317
+    for file in inventory.files(".csv"):
+        if re.search(r"class[-_]descriptions|^classes\.csv$", os.path.basename(file), re.IGNORECASE):
+            try:
+                display_names |= {
+                    row[0]: row[1]
+                    for _, row in _rows(read_text(file), ",", file)
+                    if len(row) > 1 and row[0][:1] == "/"
+                }
+            except LabelError as error:
+                draft.bad_file(file, error.cause, error.line)
+    for file in files:
+        try:
+            _read_file(file, draft, display_names)
+        except LabelError as error:
+            draft.bad_file(file, error.cause, error.line)
+
+
+def _rows(text: str, delimiter: str, file: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for row in reader:
+            if any(map(str.strip, row)):
+                yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise LabelError(file, f"broken CSV ({error})", line) from error
+
+
+def _read_file(file: str, draft: Draft, display_names: dict[str, str]) -> None:
+    text = read_text(file)
+    if (layout := _find_layout(text)) is None:
+        raise LabelError(file, "no heading such as filename, class, xmin, ymin, xmax, ymax was found")
+    as_corners = "x2" in layout.columns and "y2" in layout.columns
+    sides = ("x1", "y1", "x2", "y2") if as_corners else ("x1", "y1", "w", "h")
+    entries: dict[str, int] = {}
+    boxes, heading = [], []
+    for line, row in list(_rows(text, layout.delimiter, file)):
+        heading = row if line == layout.heading_line else heading
+        if line <= layout.heading_line or row == heading or (row[0].startswith("#") and not any(row[1:])):
+            continue
+        cells = {column: row[index].strip() for column, index in layout.columns.items() if index < len(row)}
+        try:
+            if any(map(str.strip, row[len(heading) or len(_WITHOUT_HEADING) :])):
+                raise ValueError(
+                    "the row has more cells than the heading (a comma in a name or number needs quotes)"
+                )
+            if not (picture := _unguarded(cells.get("picture", ""))):
+                raise ValueError("the row names no picture")
+            name = _unguarded(cells.get("class", "")) if "class" in layout.columns else "object"
+            numbers = (
+                [parse_number(cells.get(side, "")) for side in sides] if any(map(cells.get, sides)) else None
+            )
+            if numbers and not name:
+                raise ValueError("the box has no class")
+        except ValueError as error:
+            draft.bad_row(file, error, line)
+            continue
+        if picture not in entries:
+            entries[picture] = draft.add_entry(
+                file, picture, *(declared_size(cells.get(side, 0)) for side in ("width", "height"))
+            )
+            if split := split_of_name(cells.get("split", "")):
+                draft.stated_splits[entries[picture]] = split
+        if numbers:  # a row without a box lists a background picture
+            a, b, c, d = numbers
+            corners = (a, b, c, d) if as_corners else (a, b, a + c, b + d)
+            flags = is_true(cells.get("crowd")), is_true(cells.get("difficult"))
+            boxes.append((entries[picture], display_names.get(name, name), corners, line, flags))
+
+    within_one = [corners for _, _, corners, _, _ in boxes if max(corners) <= _LARGEST_FRACTION]
+    fractions = 2 * len(within_one) > len(boxes) and (
+        "width" not in layout.columns or any(value % 1 for corners in within_one for value in corners)
+    )
+    for entry, name, corners, line, (crowd, difficult) in boxes:
+        draft.add_box(entry, name, corners, line, crowd=crowd, difficult=difficult, fractions=fractions)
+
+
+def _guarded(text: str) -> str:
+    """Text that a spreadsheet shows instead of running it as a formula."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def _unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def encode(split: Split, pictures: Sequence[str]) -> bytes:
+    """The table of a split whose picture files are called `pictures`, with TensorFlow's columns."""
+    truth = split.annotations
+    flags = {
+        name: flag for name, flag in (("difficult", truth.difficult), ("iscrowd", truth.crowd)) if flag.any()
+    }
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["filename", "width", "height", "class", "xmin", "ymin", "xmax", "ymax", *flags])
+    for index, (picture, size) in enumerate(zip(pictures, split.sizes.tolist(), strict=True)):
+        rows = range(len(truth.boxes))[truth.rows(index)]
+        for row in rows:
+            box = map(format_number, truth.boxes[row].tolist())
+            name = _guarded(split.names[truth.labels[row]])
+            writer.writerow(
+                [_guarded(picture), *size, name, *box, *(int(flag[row]) for flag in flags.values())]
+            )
+        if not rows:
+            writer.writerow([_guarded(picture), *size, *[""] * (5 + len(flags))])
+    # Excel reads accents and other scripts rightly only after a byte-order mark.
+    return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
