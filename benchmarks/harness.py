@@ -64,7 +64,9 @@ def in_own_process(function: Callable[..., Any], *arguments: Any, peer: bool = F
         }
         call = [function.__module__, function.__name__, json.dumps(arguments, default=str), str(result)]
         python = PEER_PYTHON if peer else sys.executable
-        subprocess.run([python, "-c", _CALL, *call], env=environment, cwd=scratch, stdout=sys.stderr, check=True)
+        subprocess.run(
+            [python, "-c", _CALL, *call], env=environment, cwd=scratch, stdout=sys.stderr, check=True
+        )
         return json.loads(result.read_text())
 
 

@@ -18,7 +18,9 @@ def shared_data():
     default = Path(__file__).resolve().parents[2] / "shared" / "data"
     folder = Path(os.environ.get("BOXWRIGHT_DATA", default))
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no data sets in {folder}: set BOXWRIGHT_DATA")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            f"no data sets in {folder}: set BOXWRIGHT_DATA"
+        )
     return folder
 
 

@@ -1,7 +1,6 @@
 """`train`: a labelled folder in, a run folder out."""
 
 import time
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -10,12 +9,13 @@ from boxwright.api.evaluate import report_on
 from boxwright.api.load import load
 from boxwright.catalog import find_entry
 from boxwright.core.card import Card
+from boxwright.core.errors import InputError
 from boxwright.core.files import PathLike, write_atomically
-from boxwright.core.messages import say
+from boxwright.core.messages import counted, say
 from boxwright.core.request import Request
-from boxwright.datasets.dataset import Dataset
+from boxwright.datasets.dataset import Dataset, Split
 from boxwright.datasets.open import open_dataset
-from boxwright.datasets.summary import summarise
+from boxwright.datasets.summary import describe, summarise
 from boxwright.runtime.detector import Detector
 from boxwright.runtime.model_files import CHECKPOINT_FILE, read_metadata
 from boxwright.runtime.run_folder import METRICS_FILE, REPORT_FILE, choose_folder, claimed
@@ -36,6 +36,7 @@ def train(
     augment: str | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    skip_broken: bool = False,
     format: str | None = None,
     images: PathLike | None = None,
 ) -> Detector:
@@ -52,23 +53,27 @@ def train(
         augment=augment,
         device=device,
         resume=resume,
+        overwrite=overwrite,
+        skip_broken=skip_broken,
     )
-    return load(run_training(data, request, out, overwrite, format, images)["run"])
+    result, _ = run_training(data, request, out, format, images)
+    return load(result["run"])
 
 
 def run_training(
     data: PathLike | Dataset,
     request: Request,
     out: PathLike | None,
-    overwrite: bool = False,
     format: str | None = None,
     images: PathLike | None = None,
-) -> dict[str, Any]:
-    """Do the work of `train`, and return what `metrics.json` holds with the folder's name under 'run'."""
+) -> tuple[dict[str, Any], Split]:
+    """Do the work of `train`, and return `metrics.json` (with the folder under 'run') and its split."""
     started = time.monotonic()
     entry = find_entry(request.model or DEFAULT_MODEL)
     dataset = open_dataset(data, format=format, images=images)
-    folder = choose_folder(out, dataset.root, request.resume, overwrite)
+    if not request.skip_broken:
+        _require_readable_labels(dataset)
+    folder = choose_folder(out, dataset.root, request.resume, request.overwrite)
     if request.resume:
         entry = find_entry(Card.from_metadata(read_metadata(folder / CHECKPOINT_FILE), folder).model)
     say(summarise(dataset))
@@ -86,7 +91,7 @@ def run_training(
         detector = load(folder)
         evaluation = report_on(outcome.validation, detector, folder / REPORT_FILE, outcome.history)
         metrics = evaluation.to_dict() | {
-            "split": "val",
+            "split": outcome.validation.name,
             "model": entry.name,
             "threshold": detector.card.threshold,
             "complete": outcome.complete,
@@ -98,4 +103,13 @@ def run_training(
     if not outcome.complete:
         say(f"{folder} holds a usable model. Repeat the command with --resume to go on training it.")
         raise KeyboardInterrupt
-    return {"run": str(Path(folder)), "splits": list(dataset)} | metrics
+    return {"run": str(folder), "splits": list(dataset)} | metrics, outcome.validation
+
+
+def _require_readable_labels(dataset: Dataset) -> None:
+    """A bad row costs one box and is only reported. A whole file is worth mending before a long run."""
+    if broken := [finding for finding in dataset.errors if finding.kind == "bad-file"]:
+        others = f" (and {counted(len(broken) - 1, 'more broken label file')})" if len(broken) > 1 else ""
+        raise InputError(
+            f"{describe(broken[0], dataset.root)}{others}; mend it, or add --skip-broken to train on the rest"
+        )

@@ -7,6 +7,8 @@ import typer
 from boxwright.cli import check, convert, demo, evaluate, models, predict, train
 from boxwright.core.errors import InputError
 
+_INTERRUPTED = 130  # what Typer makes of Ctrl-C; our documented codes are 0, 1 and 2
+
 app = typer.Typer(
     help="Train, score and run object detectors.",
     no_args_is_help=True,
@@ -32,3 +34,5 @@ def main() -> None:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    except SystemExit as stop:
+        sys.exit(1 if stop.code == _INTERRUPTED else stop.code)

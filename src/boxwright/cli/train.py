@@ -31,6 +31,7 @@ def train(
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
+    skip_broken: Annotated[bool, Option("--skip-broken", help="Leave out unreadable label files.")] = False,
     format: Format = None,
     images: Images = None,
     json: Json = False,
@@ -48,8 +49,10 @@ def train(
         augment=augment,
         device=device,
         resume=resume,
+        overwrite=overwrite,
+        skip_broken=skip_broken,
     )
-    result = run_training(data, request, out, overwrite, format, images)
+    result, _ = run_training(data, request, out, format, images)
     if json:
         print_json(result)
         return

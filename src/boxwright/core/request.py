@@ -19,6 +19,8 @@ class Request:
     augment: str | None = None
     device: str | None = None
     resume: bool = False
+    overwrite: bool = False
+    skip_broken: bool = False
 
     def __post_init__(self) -> None:
         if self.epochs is not None and self.minutes is not None:

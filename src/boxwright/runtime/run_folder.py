@@ -23,11 +23,7 @@ def choose_folder(out: PathLike | None, data_root: Path, resume: bool, overwrite
         if folder.resolve().is_relative_to(data_root):
             raise InputError(f"{folder}: this is inside the data set {data_root}; choose an --out elsewhere")
     else:
-        inside = Path.cwd().resolve().is_relative_to(data_root)
-        stem = f"{data_root}-run" if inside else "run"
-        series = (Path(stem if number == 1 else f"{stem}-{number}") for number in itertools.count(1))
-        used = list(itertools.takewhile(Path.exists, series))
-        folder = used[-1] if used and resume else Path(f"{stem}-{len(used) + 1}" if used else stem)
+        folder = numbered_folder("run", data_root, latest=resume)
 
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: this is a file, and --out needs a folder")
@@ -39,6 +35,17 @@ def choose_folder(out: PathLike | None, data_root: Path, resume: bool, overwrite
             "add --resume to continue it, or add --overwrite to replace it"
         )
     return folder
+
+
+def numbered_folder(stem: str, data_root: Path | None, latest: bool = False) -> Path:
+    """The first free one of stem, stem-2, ..., or the `latest` in use; never inside the data set."""
+    if data_root and Path.cwd().resolve().is_relative_to(data_root.resolve()):
+        stem = f"{data_root.resolve()}-{stem}"
+    series = (Path(stem if number == 1 else f"{stem}-{number}") for number in itertools.count(1))
+    previous = Path(stem)
+    while (folder := next(series)).exists():
+        previous = folder
+    return previous if latest else folder
 
 
 @contextmanager

@@ -1,0 +1,57 @@
+import pytest
+
+from boxwright.core.errors import InputError
+from boxwright.training.augmentation import Augmentation, mirror_sensitive, parse_augmentation
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "left",
+        "Turn_Right",
+        "leftHand",
+        "turnleft",
+        "LEFTEYE",
+        "7",
+        "b",
+        "Ж",
+        "speed 30",
+        "letter-d",
+        "L_knee",
+        "左手",
+        "six",
+    ],
+)
+def test_a_mirror_changes_these(name):
+    assert mirror_sensitive([name]) == [name]
+    assert parse_augmentation(None, ["cat", name]).flip == 0
+    assert parse_augmentation("flip=0.3", ["cat", name]).flip == 0.3
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["RBC", "black-bishop", "bright spot", "upright", "cleft", "t-shirt", "leftovers", "class_0", "café"],
+)
+def test_a_mirror_leaves_these(name):
+    assert parse_augmentation(None, [name]) == Augmentation()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("none", Augmentation(0, 0, 0, 0, 0, 0)),
+        ("None, flip", Augmentation(0.5, 0, 0, 0, 0, 0)),
+        ("vflip; Color = .1", Augmentation(vflip=0.5, colour=0.1)),
+        ("default", Augmentation()),
+    ],
+)
+def test_settings_as_people_type_them(text, expected):
+    assert parse_augmentation(text, ["cat"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("blur", "mosaic"), ("flip=2", "flip"), ("scale=big", "big"), ("flip=nan", "flip")]
+)
+def test_bad_settings_name_their_cause(text, cause):
+    with pytest.raises(InputError, match=cause):
+        parse_augmentation(text, ["cat"])

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from boxwright.core.annotations import Annotations
+from boxwright.core.request import Request
+from boxwright.datasets.dataset import Split
+from boxwright.nn.network import Recipe
+from boxwright.training.augmentation import Augmentation
+from boxwright.training.batches import Batches
+from boxwright.training.picture_cache import PictureCache
+from boxwright.training.plan import choose_epochs, make_plan
+
+
+def split_of(box, size=(300, 200), path="unused", count=5):
+    flags = np.zeros(count, bool)
+    boxes = np.tile(np.array(box, float), (count, 1))
+    truth = Annotations(np.arange(count + 1), boxes, np.zeros(count, int), np.ones(count), flags, flags)
+    return Split("train", ["red"], [str(path)] * count, range(count), np.tile(size, (count, 1)), truth)
+
+
+@pytest.fixture
+def red_boxes(tmp_path):
+    image = Image.new("RGB", (300, 200))
+    image.paste("red", (40, 30, 130, 90))
+    image.save(tmp_path / "red.png")
+    return split_of([40, 30, 130, 90], path=tmp_path / "red.png")
+
+
+def batches_of(split, augmentation, **cache):
+    plan = make_plan(split, Request(size=192), augmentation, Recipe())
+    return Batches(split, PictureCache(split, plan.size, **cache), plan)
+
+
+@pytest.mark.parametrize("mosaic", [0, 1])
+def test_boxes_follow_the_pixels(red_boxes, mosaic):
+    batches, checked = batches_of(red_boxes, Augmentation(vflip=0.5, mosaic=mosaic, colour=0)), 0
+    for step in range(6):
+        pictures, targets = batches.make(step, 0)
+        red = (pictures[..., 0] > 127) & (pictures[..., 1] < 60)
+        for slot, box in zip(targets.picture, targets.boxes, strict=True):
+            x1, y1, x2, y2 = box.round().int().tolist()
+            assert red[slot, y1 + 1 : y2 - 1, x1 + 1 : x2 - 1].all()
+            if not mosaic:
+                ys, xs = red[slot].nonzero().T
+                drawn = torch.stack([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1])
+                assert (drawn - box).abs().max() < 0.8
+            checked += 1
+    assert checked > 40
+
+
+def test_a_batch_is_the_same_with_and_without_the_cache(red_boxes):
+    cached, streamed = (batches_of(red_boxes, Augmentation(), limit=limit) for limit in (10**9, 100_000))
+    assert (len(cached.pictures._kept), len(streamed.pictures._kept)) == (5, 1)
+    assert torch.equal(cached.make(3, 0)[0], streamed.make(3, 0)[0])
+    assert not torch.equal(cached.make(3, 0)[0], cached.make(4, 0)[0])
+
+
+def test_an_unreadable_picture_teaches_nothing_and_is_named(tmp_path, capfd):
+    _, targets = batches_of(split_of([0, 0, 50, 50], path=tmp_path / "gone.jpg"), Augmentation()).make(0, 0)
+    assert len(targets.boxes) == 0
+    assert "gone.jpg" in capfd.readouterr().err
+
+
+def test_smaller_objects_get_a_larger_input():
+    def size(side):
+        return make_plan(split_of([0, 0, side, side], (2000, 1500)), Request(), Augmentation(), Recipe()).size
+
+    assert size(800) < size(120) < size(40) < size(12) <= 1280
+
+
+def test_more_pictures_get_fewer_epochs_but_more_steps():
+    counts = np.array([30, 300, 3000, 30000])
+    epochs = np.array([choose_epochs(count, Recipe()) for count in counts])
+    assert (np.diff(epochs) < 0).all()
+    assert (np.diff(epochs * counts) > 0).all()
