@@ -3,13 +3,14 @@ import os
 import tracemalloc
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 from PIL import Image
 
 import boxwright as bw
 from boxwright.api.predict import UnreadableInputs
-from tests.scenes import BlobDetector, paint
+from tests.scenes import BlobDetector, film, moving_square, paint
 
 SCENE = paint(96, 64, (8, 16, 40, 48), (56, 8, 88, 40, 1))
 
@@ -79,6 +80,7 @@ def test_pictures_in_memory():
         (["in", "--out", "in", "--to", "yolo"], "never overwritten"),
         (["in", "--out", "old.jsonl"], "never overwritten"),
         (["in", "--draw", "in"], "name another"),
+        (["in", "--out", "new", "--to", "voc", "--draw", "new/drawn"], "outside new"),
         (["in", "--draw", "old.jsonl/out"], "old.jsonl: not a folder"),
     ],
 )
@@ -175,3 +177,39 @@ def test_streamed_results_take_constant_memory():
     finally:
         tracemalloc.stop()
     assert max(sizes[200:]) - min(sizes[20:]) < 10 * 200 * 200 * 3
+
+
+@pytest.mark.parametrize("to", ["coco", "yolo", "voc", "csv"])
+def test_prelabels_read_back_with_each_picture_and_its_own_boxes(cli, to):
+    pictures("in/a/x.png")
+    pictures("in/b/x.png", pixels=paint(50, 40, (5, 6, 25, 36, 1)))
+    pictures("in/b/x.bmp", pixels=paint(30, 20))
+    film("in/clip.mp4", moving_square(5))
+    assert cli("predict", "in", "--out", "labels", "--to", to, "--stride", 4).code == 0
+    split = bw.open_dataset("labels")["train"]
+    assert (len(split), sorted(os.listdir())) == (5, ["in", "labels"])
+    for sample in split:
+        found = BlobDetector().detect(sample.path)
+        np.testing.assert_allclose(sample.boxes, found.boxes, atol=1)
+        assert [split.names[label] for label in sample.labels] == found.class_names
+
+
+def test_one_coco_file_opens_in_pycocotools_with_the_models_ids():
+    coco = pytest.importorskip("pycocotools.coco")
+    pictures("in/a/x.png", "in/b/x.png")
+    model = BlobDetector()
+    model.card = msgspec.structs.replace(model.card, class_ids=[3, 17, 18])
+    bw.predict("in", model=model, classes="green", out="labels.json", to="coco")
+    labels = coco.COCO("labels.json")
+    assert [image["file_name"] for image in labels.imgs.values()] == ["a/x.png", "b/x.png"]
+    assert [(each["category_id"], each["bbox"]) for each in labels.anns.values()] == [
+        (17, [56, 8, 32, 32])
+    ] * 2
+
+
+def test_a_picture_in_memory_is_saved_with_its_labels():
+    bw.predict(SCENE, out="labels", to="yolo")
+    [sample] = bw.open_dataset("labels")["train"]
+    assert np.array_equal(Image.open(sample.path), SCENE)
+    with pytest.raises(bw.InputError, match="name a folder"):
+        bw.predict(SCENE, out="labels.csv")

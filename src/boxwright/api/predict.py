@@ -1,17 +1,15 @@
 """`predict`: find objects in pictures, folders, videos, streams and cameras."""
 
 import os
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
-
-import msgspec
+from typing import TYPE_CHECKING, Any
 
 from boxwright.core.detections import Detections
 from boxwright.core.errors import InputError, require_choice
-from boxwright.core.files import PathLike, atomic_path
+from boxwright.core.files import PathLike
 from boxwright.core.messages import counted
 from boxwright.core.nms import METHODS
 from boxwright.runtime.detector import Detector
@@ -19,13 +17,18 @@ from boxwright.runtime.prediction import Prediction, SomeClasses, outputs_kept_o
 from boxwright.runtime.sources import Input, Sources, find_inputs
 from boxwright.runtime.tiling import TiledDetector
 
+if TYPE_CHECKING:
+    from boxwright.runtime.outputs import Output
+
 
 class UnreadableInputs(InputError):
     """Raised after all the rest was done. `results` has the rest, unless it was streamed."""
 
     def __init__(self, failures: list[InputError]) -> None:
+        from boxwright.datasets.summary import printable
+
         heading = [f"{counted(len(failures), 'input')} could not be read:"] if len(failures) > 1 else []
-        super().__init__("\n  ".join([*heading, *map(str, failures)]))
+        super().__init__("\n  ".join([*heading, *(printable(str(error)) for error in failures)]))
         self.failures = failures
         self.results: list[Detections] = []
 
@@ -52,19 +55,19 @@ def predict(
 
     `sources` is one or several of: a file, folder or pattern; a stream's address; a camera's number; bytes, a
     PIL image or an RGB array. `draw` is a folder for drawn copies. `out` is a new `.jsonl` file, or a new
-    folder for labels in the format `to`.
+    place for labels in the format `to`.
     """
     require_choice("kind of NMS", nms, METHODS)
     for option, value in (("stride", stride), ("max_detections", max_detections)):
         if value is not None and value < 1:
             raise InputError(f"{option} must be at least 1, not {value}")
     drawings, target = (None if path is None else Path(path).expanduser() for path in (draw, out))
-    to = _output_format(target, to)
     inputs = find_inputs(sources, skip=[drawings] if drawings else [])
     if not stream and any(item.kind == "camera" for item in inputs):
         raise InputError(
             "a camera never ends, so its results make no list: pass stream=True and loop over them"
         )
+    output = _choose_output(target, to, inputs, drawings)
     if drawings:
         _require_writable(drawings)
 
@@ -79,7 +82,7 @@ def predict(
     if max_detections is not None:
         options["max_detections"] = max_detections
     job = Prediction(detector, options, stride, drawings)
-    results = _results(job, inputs, target, to)
+    results = _results(job, inputs, output)
     if stream:
         return results
     collected: list[Detections] = []
@@ -92,16 +95,10 @@ def predict(
 
 
 def _results(
-    job: Prediction, inputs: list[Input], out: Path | None, to: str | None
+    job: Prediction, inputs: list[Input], output: "Output | None"
 ) -> Generator[Detections, None, None]:
     with outputs_kept_on_interrupt() as outputs:
-        save = None
-        if out and to == "jsonl":
-            save = outputs.enter_context(_json_lines(out))
-        elif out and to:
-            from boxwright.runtime.prelabels import prelabels
-
-            save = outputs.enter_context(prelabels(out, to, job.detector.card))
+        save = outputs.enter_context(output.open(job.detector.card)) if output else None
         for item, picture, found in outputs.enter_context(closing(job.run(inputs))):
             if save:
                 save(item, picture, found)
@@ -111,29 +108,19 @@ def _results(
         raise UnreadableInputs(job.failures)
 
 
-@contextmanager
-def _json_lines(path: Path) -> Iterator[Any]:
-    with atomic_path(path) as scratch, scratch.open("wb") as file:
-        yield lambda item, picture, found: file.write(msgspec.json.encode(found.to_dict()) + b"\n")
-
-
-def _output_format(out: Path | None, to: str | None) -> str | None:
-    """The format to write, once it is clear that `out` can take it and holds nothing to lose."""
+def _choose_output(
+    out: Path | None, to: str | None, inputs: list[Input], drawings: Path | None
+) -> "Output | None":
     if out is None:
         if to is not None:
-            raise InputError(f"--to {to} needs --out, the folder to write the labels into")
+            raise InputError(f"--to {to} needs --out, the place to write the labels")
         return None
-    to = "jsonl" if to is None and out.suffix.lower() in (".jsonl", ".ndjson") else to and to.lower()
-    if to != "jsonl":
-        from boxwright.runtime.prelabels import FORMATS
+    from boxwright.runtime.outputs import Output
 
-        if to is None:
-            raise InputError(f"--out {out} needs --to ({', '.join(FORMATS)}), or a name that ends in .jsonl")
-        require_choice("label format", to, [*FORMATS, "jsonl"])
-    _require_writable(out.parent)
-    if os.path.lexists(out) and (to == "jsonl" or not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out}: already exists, and labels are never overwritten; name a new place")
-    return to
+    if drawings and drawings.resolve().is_relative_to(out.resolve()):
+        raise InputError(f"{drawings}: drawings would pass for pictures here; name a folder outside {out}")
+    _require_writable(out if out.is_dir() else out.parent)
+    return Output.choose(out, to, inputs)
 
 
 def _require_writable(folder: Path) -> None:

@@ -111,8 +111,8 @@ def _with_progress(results: Iterator["Detections"]) -> Iterator["Detections"]:
 
 
 def _as_text(found: "Detections") -> str:
-    names = [_printable(name) for name in found.class_names]
-    place = _printable(found.image or "")
+    names = [_shown(name) for name in found.class_names]
+    place = _shown(found.image or "")
     if found.frame is not None:
         place += f" frame {found.frame} at {found.time:.2f} s"
     tally = ", ".join(f"{count} {name}" for name, count in Counter(names).most_common())
@@ -123,6 +123,9 @@ def _as_text(found: "Detections") -> str:
     return "\n".join(lines)
 
 
-def _printable(text: str) -> str:
-    """A name with its control characters spelled out, so that it cannot command the terminal."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+def _shown(name: str) -> str:
+    if name.isprintable():  # spares the usual run a slow import
+        return name
+    from boxwright.datasets.summary import printable
+
+    return printable(name)

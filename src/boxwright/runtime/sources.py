@@ -157,11 +157,16 @@ def _matches(pattern: str, skipped: set[str]) -> Iterator[str]:
             yield path
 
 
+def shared_folder(files: Iterable[str]) -> str:
+    """The deepest folder that holds all of `files`, or nothing if they are on several drives."""
+    folders = {os.path.dirname(os.path.abspath(file)) for file in files}
+    on_one_drive = len({os.path.splitdrive(folder)[0] for folder in folders}) == 1
+    return os.path.commonpath(list(folders)) if on_one_drive else ""
+
+
 def _with_stems(inputs: list[Input]) -> list[Input]:
     """Files keep their path below the folder they all share; what still clashes gets a number."""
-    folders = {os.path.dirname(os.path.abspath(item.source)) for item in inputs if item.is_file}
-    on_one_drive = len({os.path.splitdrive(folder)[0] for folder in folders}) == 1
-    shared = os.path.commonpath(list(folders)) if on_one_drive else ""
+    shared = shared_folder(item.source for item in inputs if item.is_file)
     last_number: dict[str, int] = {}  # by folded stem, since many file systems ignore case
     named = []
     for item in inputs:

@@ -1,0 +1,112 @@
+"""What `predict --out` writes: JSON lines, or labels for a person to correct."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+from PIL import Image
+
+from boxwright.core.card import Card
+from boxwright.core.detections import Detections
+from boxwright.core.errors import InputError, require_choice
+from boxwright.core.files import atomic_path, write_atomically
+from boxwright.datasets.dataset import Split
+from boxwright.datasets.writing import (
+    LAYOUTS,
+    label_files,
+    require_unused,
+    split_from_detections,
+    write_dataset,
+)
+from boxwright.media.pictures import Picture, read_picture
+from boxwright.runtime.sources import Input, shared_folder
+
+Save = Callable[[Input, Picture, Detections], object]
+
+_FORMAT_OF_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "coco", ".csv": "csv"}
+
+
+@dataclass(frozen=True)
+class Output:
+    path: Path
+    format: str
+    is_folder: bool
+
+    @classmethod
+    def choose(cls, path: Path, to: str | None, inputs: Sequence[Input]) -> "Output":
+        """Stop now, before any long work, unless `path` can take the results and holds nothing to lose."""
+        implied = _FORMAT_OF_SUFFIX.get(path.suffix.lower())
+        if to is None and implied in (None, "coco"):  # a .json name could mean many things
+            raise InputError(f"--out {path} needs --to ({', '.join(LAYOUTS)}), or a name that ends in .jsonl")
+        format = (to or implied or "").lower()
+        require_choice("label format", format, [*LAYOUTS, "jsonl"])
+        if format != "jsonl" and implied not in (None, format):
+            raise InputError(f"{path}: not a name for {format} labels; name a folder")
+        is_folder = format not in ("jsonl", implied)
+        if is_folder:
+            require_unused(path)
+        elif os.path.lexists(path):
+            raise InputError(f"{path}: already exists and is never overwritten; choose a new name")
+        elif format != "jsonl" and not all(item.is_file and item.kind == "picture" for item in inputs):
+            raise InputError(f"{path}: one label file can only refer to picture files; name a folder")
+        return cls(path, format, is_folder)
+
+    def open(self, card: Card) -> AbstractContextManager[Save]:
+        """A function that takes each result. The output appears when the block succeeds."""
+        if self.format == "jsonl":
+            return self._json_lines()
+        return self._data_set(card) if self.is_folder else self._label_file(card)
+
+    @contextmanager
+    def _json_lines(self) -> Iterator[Save]:
+        with atomic_path(self.path) as scratch, scratch.open("wb") as file:
+            yield lambda item, picture, found: file.write(msgspec.json.encode(found.to_dict()) + b"\n")
+
+    @contextmanager
+    def _label_file(self, card: Card) -> Iterator[Save]:
+        results: list[Detections] = []
+        yield lambda item, picture, found: results.append(found)
+        if results:
+            split = _as_split(results, card)
+            folder = shared_folder(split.paths)
+            names = [
+                os.path.abspath(path).removeprefix(folder).replace(os.sep, "/").lstrip("/")
+                for path in split.paths
+            ]
+            [(_, content)] = label_files(split, self.format, names)
+            write_atomically(self.path, content)
+
+    @contextmanager
+    def _data_set(self, card: Card) -> Iterator[Save]:
+        results: list[Detections] = []
+
+        def save(item: Input, picture: Picture, found: Detections) -> None:
+            if not item.is_file or found.frame is not None:
+                # A label needs its picture as a file. A folder for each keeps equal names apart.
+                name = Path(item.stem).name + (".png" if found.frame is None else f"-{found.frame:06d}.jpg")
+                path = os.path.join(scratch, str(len(results)), name)
+                found = replace(found, image=path)
+                pixels = read_picture(item.source).pixels if found.frame is None else picture.pixels
+                with atomic_path(path) as file:
+                    Image.fromarray(pixels).save(file, "PNG" if found.frame is None else "JPEG", quality=95)
+            results.append(found)
+
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        # Frames wait beside the result, since the system's temporary folder may be held in memory.
+        parent = self.path.resolve().parent
+        beside = parent if os.access(parent, os.W_OK) else None
+        with tempfile.TemporaryDirectory(prefix=".frames-", dir=beside) as scratch:
+            yield save
+            if results:
+                write_dataset({"train": _as_split(results, card)}, self.path, self.format)
+
+
+def _as_split(results: list[Detections], card: Card) -> Split:
+    split = split_from_detections(results, card.names)
+    # The ids that the model was trained with come back, if COCO's tools can take them.
+    usable = all(isinstance(each, int) and each > 0 for each in card.class_ids)
+    return replace(split, class_ids=card.class_ids) if usable else split
