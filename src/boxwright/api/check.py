@@ -15,4 +15,9 @@ def check(
 ) -> CheckResult:
     """Count a data set's pictures and boxes, and list every repair, broken file and duplicate."""
     dataset = open_dataset(data, format=format, images=images)
-    return inspect(dataset)
+    result = inspect(dataset)
+    if report is not None:
+        from boxwright.report.data_page import write_check_report
+
+        write_check_report(report, dataset, result)
+    return result

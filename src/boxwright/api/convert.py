@@ -51,7 +51,7 @@ def convert(
 ) -> Conversion:
     """Write a repaired copy of a data set to the new folder `out`, as coco, voc, yolo or csv.
 
-    `to` is the data set's own format by default. `split`, such as "80/10/10", deals all its pictures out anew.
+    `to` is the data set's own format by default. `split`, such as "80/10/10", deals its pictures anew.
     """
     if to is not None:
         require_choice("output format", to := to.lower(), LAYOUTS)

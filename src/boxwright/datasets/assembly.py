@@ -1,6 +1,8 @@
 """From a draft whose entries are paired with pictures to the finished data set."""
 
 import os
+from dataclasses import replace
+from itertools import compress, count
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +41,9 @@ def assemble(
             draft.files[entry], "missing-picture", f"no picture {wanted} was found; its labels are left out"
         )
 
+    if need_pictures and pairing.per_picture:
+        _excuse_strays(pairing)
+
     table = draft.boxes()
     if (np.diff(table[:, ENTRY]) < 0).any():
         table = table[np.argsort(table[:, ENTRY], kind="stable")]
@@ -59,6 +64,9 @@ def assemble(
     if need_pictures or format != "coco":
         table = repair_boxes(draft, table, sizes)
 
+    if not pairing.per_picture and len(draft.class_ids) > 1:  # a file that was passed over adds no classes
+        in_use = set(compress(draft.files, used.tolist()))
+        draft.class_ids = {file: ids for file, ids in draft.class_ids.items() if file in in_use}
     names, labels = _classes(draft, table[:, LABEL].astype(np.int64))
     boxes = np.ascontiguousarray(table[:, CORNERS])
     offsets = np.searchsorted(table[:, ENTRY], np.arange(len(draft) + 1))
@@ -79,6 +87,19 @@ def _stand_in_for_missing(pairing: Pairing) -> None:
     pairing.paths = [
         path or (file[: file.rfind(".")] + ".jpg" if pairing.per_picture else folders[file] + reference)
         for path, file, reference in zip(pairing.paths, draft.files, draft.references, strict=True)
+    ]
+
+
+def _excuse_strays(pairing: Pairing) -> None:
+    """A broken text file with no picture may be no label file at all, and costs nothing: a note is enough."""
+    draft = pairing.draft
+    strays = {file for file, path in zip(draft.files, pairing.paths, strict=True) if path is None}
+    for file in draft.broken_files:
+        if not pairing.finder.find_reference(os.path.splitext(file)[0], os.path.dirname(file)):
+            strays.add(file)
+    draft.findings = [
+        replace(one, error=False) if one.file in strays and one.file.lower().endswith(".txt") else one
+        for one in draft.findings
     ]
 
 
@@ -116,12 +137,23 @@ def _split(
     paths = [pairing.paths[entry] or "" for entry in entries]
     ids = [draft.ids[entry] for entry in entries]
     ids = [_stem(path) if given is None else given for given, path in zip(ids, paths, strict=True)]
-    known: dict[str, int | str] = {}
-    for declared in (*reversed(draft.class_ids.values()), draft.class_ids.get(draft.files[entries[0]], {})):
-        known |= declared
-    class_ids = [known.get(class_name, position) for position, class_name in enumerate(names)]
+    class_ids = _class_ids(
+        names, [draft.class_ids.get(draft.files[entries[0]], {}), *draft.class_ids.values()]
+    )
     annotations = everything if len(entries) == len(everything) else everything.subset(entries)
     return Split(name, names, paths, ids, sizes[entries], annotations, class_ids)  # type: ignore[arg-type]
+
+
+def _class_ids(names: list[str], declarations: list[dict[str, int | str]]) -> list[int | str]:
+    """A different id for each class: the first that is declared for it and still free, or else a new one."""
+    owners: dict[int | str, str] = {}
+    ids: dict[str, int | str] = {}
+    for declared in declarations:
+        for name, id in declared.items():
+            if name not in ids and owners.setdefault(id, name) == name:
+                ids[name] = id
+    spare = count(max((id + 1 for id in owners if isinstance(id, int)), default=0))
+    return [ids[name] if name in ids else next(spare) for name in names]
 
 
 def _stem(path: str) -> str:

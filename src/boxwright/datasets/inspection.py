@@ -139,7 +139,7 @@ def similar_names(counts: dict[str, int]) -> list[tuple[str, str]]:
         for one, other in combinations(names[:8], 2):
             short, long = sorted((plain[one], plain[other]), key=len)
             few, many = sorted((counts[one], counts[other]))
-            # `mouse` and `house` are both real; a slip is in a longer word, or much rarer than the right name.
+            # `mouse` and `house` are both real; a slip is in a long word, or much rarer than the right name.
             slip = len(short) >= 7 or (len(long) >= 4 and short[0] == long[0] and 0 < 10 * few <= many)
             if long in (short, short + "s") or (slip and short.isalpha() and long.isalpha()):
                 pairs[one, other] = None
@@ -183,7 +183,8 @@ def _picture_findings(dataset: Dataset) -> Iterator[Finding]:
             reported.add((copy, across))
             kind = "duplicate" if relation == "is identical to" else "near-duplicate"
             if across:
-                message = f"in {homes[copy]}, {relation} {paths[original]} in {homes[original]}, which inflates the score"
+                other = f"{paths[original]} in {homes[original]}"
+                message = f"in {homes[copy]}, {relation} {other}, which inflates the score"
                 yield Finding(paths[copy], f"{kind}-across-splits", message)
             else:
                 yield Finding(paths[copy], kind, f"{relation} {paths[original]}")
@@ -195,7 +196,7 @@ def _advice(dataset: Dataset, kinds: set[str]) -> Iterator[str]:
     if kinds & {"duplicate-across-splits", "near-duplicate-across-splits", "untrained-class"}:
         yield "`boxwright convert DATA OUT --split 80/10/10` makes balanced splits that keep copies together."
     if "similar-class-names" in kinds:
-        yield "If two names mean one class, rename one in the labels: a detector is scored on telling them apart."
+        yield "If two names mean one class, rename one: a detector is scored on telling them apart."
     if "rare-class" in kinds:
         yield f"A class with under {RARE} boxes is learnt badly and scored unreliably: label more of it."
     if "val" not in dataset:

@@ -32,8 +32,8 @@ def stem_key(reference: str) -> str:
 
 
 def label_key(path: str) -> str:
-    """The key of the picture that a label file is named after: `a.txt` and `a.jpg.txt` both give `a`."""
-    return stem_key(path[: path.rfind(".")])
+    """A label file's folded name without folder or suffix."""
+    return fold(path[path.rfind(os.sep) + 1 : path.rfind(".")])
 
 
 class Inventory:

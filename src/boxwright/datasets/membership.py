@@ -98,7 +98,7 @@ def add_backgrounds(pairing: Pairing, inventory: Inventory, listed: dict[str, li
     draft, used = pairing.draft, set(pairing.paths)
     folders = {path[: path.rfind(os.sep)] for path in used if path}
     labelled_splits = {split for path in used if path in listed for split in listed[path]}
-    broken = {label_key(file) for file in draft.broken_files}
+    broken = {key for key in map(label_key, draft.broken_files) for key in (key, stem_key(key))}
     for folder in pairing.finder.folders:
         spare = [path for path in inventory.pictures_in(folder) if path not in used]
         among_labelled = folder in folders or _BACKGROUND_FOLDER.fullmatch(os.path.basename(folder))
@@ -120,7 +120,7 @@ def add_backgrounds(pairing: Pairing, inventory: Inventory, listed: dict[str, li
 
 
 def assign_splits(pairing: Pairing, listed: dict[str, list[str]]) -> dict[str, list[int]]:
-    """The entries of each split. Lists decide first, then what the label file says, then file and folder names."""
+    """The entries of each split. Lists decide first, then the label file, then file and folder names."""
     draft, root = pairing.draft, pairing.finder.root
     groups: dict[str | None, list[int]] = defaultdict(list)
     of_place = cache(lambda place: split_of_path(place, root))

@@ -21,6 +21,7 @@ from boxwright.datasets.project import (
     find_project,
     read_project,
 )
+from boxwright.datasets.text import LabelError
 
 
 class NoPicturesError(InputError):
@@ -35,6 +36,7 @@ class _Request:
     need_pictures: bool
     project: Project | None = None
     whole_folder: bool = True
+    broken_project: LabelError | None = None  # matters only if YOLO labels are read
 
 
 def open_dataset(
@@ -64,17 +66,24 @@ def open_dataset(
     request = _Request(path, inventory, None if images is None else os.path.abspath(images), need_pictures)
     found = _find_in_file(request, formats) or _find_in_folder(request, formats)
     if not found:
-        raise InputError(_why_no_labels(request, format))
+        raise request.broken_project or InputError(_why_no_labels(request, format))
 
-    readings, failures = [], []
+    readings, failures = [], {}
     for name, files in found.items():
         try:
             readings.append(_read(request, FORMATS[name], files))
         except InputError as error:
-            failures.append(error)
+            failures[name] = error
     if not readings:
-        raise failures[0]
-    return _choose(readings, list(found))
+        raise failures[max(failures, key=lambda name: len(found[name]))]
+    chosen = _choose(readings)
+    for name, failure in failures.items():
+        chosen.findings.append(
+            Finding(
+                str(chosen.root), "other-labels", f"what looks like {name} labels was not used: {failure}"
+            )
+        )
+    return chosen
 
 
 def _find_in_file(request: _Request, formats: list[Format]) -> dict[str, list[str]]:
@@ -105,8 +114,11 @@ def _find_in_folder(request: _Request, formats: list[Format]) -> dict[str, list[
     inventory.add_tree(inventory.root)
     if request.project and len(formats) > 1:
         formats = [FORMATS["yolo"]]
-    if FORMATS["yolo"] in formats:
-        request.project = request.project or find_project(inventory)
+    if FORMATS["yolo"] in formats and not request.project:
+        try:
+            request.project = find_project(inventory)
+        except LabelError as error:
+            request.broken_project = error
     if request.project:
         add_project_folders(inventory, request.project)
     # Listed apart, so that label files which lie among those pictures are not taken for this set's.
@@ -129,6 +141,8 @@ def _look_for_pictures(inventory: Inventory, images: str | None) -> None:
 def _read(request: _Request, format: Format, files: list[str]) -> Dataset:
     inventory, draft = request.inventory, Draft()
     project = request.project if format.name == "yolo" else None
+    if format.name == "yolo" and request.broken_project:
+        raise request.broken_project
     format.read(files, draft, inventory, project)
     if request.images:
         inventory.add_tree(request.images)
@@ -169,17 +183,17 @@ def _read(request: _Request, format: Format, files: list[str]) -> Dataset:
     return dataset
 
 
-def _choose(readings: list[Dataset], present: list[str]) -> Dataset:
+def _choose(readings: list[Dataset]) -> Dataset:
     """Of several formats in one folder: one that labels about the most pictures, then one with splits."""
 
     def labelled(dataset: Dataset) -> int:
         return sum(len(set(split.annotations.picture_of_box.tolist())) for split in dataset.values())
 
-    if len(present) == 1:
+    if len(readings) == 1:
         return readings[0]
     most = max(map(labelled, readings))
     chosen = max(readings, key=lambda dataset: (labelled(dataset) >= 0.95 * most, len(dataset)))
-    others = ", ".join(name for name in present if name != chosen.format)
+    others = ", ".join(dataset.format for dataset in readings if dataset is not chosen)
     message = f"using the {chosen.format} labels; there are also {others} labels, which --format selects"
     chosen.findings.insert(0, Finding(str(chosen.root), "several-formats", message))
     return chosen
@@ -199,7 +213,8 @@ def _why_no_labels(request: _Request, format: str | None) -> str:
     if tried := _paths_tried(request):
         detail = tried.removeprefix("; ")
     elif candidates := inventory.files(*suffixes):
-        detail = f"{counted(len(candidates), 'file')} such as {candidates[0]} held no boxes in a known format; {_KNOWN}"
+        others = f" or {counted(len(candidates) - 1, 'other file')}" if len(candidates) > 1 else ""
+        detail = f"no known format in {candidates[0]}{others}; {_KNOWN}"
     else:
         detail = f"it has {counted(pictures, 'picture')} and no {', '.join(suffixes)} file"
     return f"{request.data}: no {f'{format} ' if format else ''}labels were found: {detail}"

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from boxwright.datasets.draft import Draft
 from boxwright.datasets.inventory import Inventory, fold, label_key, stem_key
-from boxwright.datasets.split_names import TRAINVAL, split_of_path
+from boxwright.datasets.split_names import TRAINVAL, shared_start, split_of_path
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio puts this before a file's name
 _SEPARATORS = re.compile(r"[\\/]")
@@ -52,7 +52,7 @@ class PictureFinder:
             return path
         plain = unquote(reference.partition("?d=")[2] or reference.partition("?")[0]).strip()
         key = stem_key(plain)
-        for guess in (key, _UPLOAD_PREFIX.sub("", key), key.rpartition(".")[0]):
+        for guess in (key, fold(plain), _UPLOAD_PREFIX.sub("", key), key.rpartition(".")[0]):
             if guess and (path := self.find(guess, plain, source)):
                 return path
         return None
@@ -64,9 +64,9 @@ class PictureFinder:
         home = fold(source).split(os.sep)
         split = split_of_path(folder, self.root)
         return (
-            _shared_start(parts[::-1], named[::-1]),
+            shared_start(parts[::-1], named[::-1]),
             split is not None and split == split_of_path(source, self.root),
-            _shared_start(parts, home),
+            shared_start(parts, home),
             len(set(parts) & set(home)),
             not re.search("mask|segment|depth|thumb|visual|result|output", parts[-1]),
             -len(parts),
@@ -78,10 +78,6 @@ class PictureFinder:
             order = sorted(self.folders, key=lambda folder: self.affinity(*place, folder), reverse=True)
             self._rankings[place] = [self.folders[folder] for folder in order]
         return self._rankings[place]
-
-
-def _shared_start(first: list[str], second: list[str]) -> int:
-    return len(os.path.commonprefix([first, second]))
 
 
 def pair(draft: Draft, finder: PictureFinder, per_picture: bool) -> list[str | None]:
@@ -98,6 +94,7 @@ def _pair_file(finder: PictureFinder, file: str, reference: str) -> str | None:
     folder = file[: file.rfind(os.sep)]
     name = reference or file[len(folder) + 1 : file.rfind(".")]
     path = finder.find(label_key(file), name[max(name.rfind("/"), name.rfind("\\")) + 1 :], folder)
+    path = path or finder.find_reference(file[len(folder) + 1 : file.rfind(".")], folder)  # as in a.jpg.txt
     path = path or finder.find_reference(name, folder)
     if path and (split := split_of_path(folder, finder.root)) not in (None, TRAINVAL):
         # Splits often number their pictures alike, so a missing one must not borrow another split's.

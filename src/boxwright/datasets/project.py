@@ -37,7 +37,7 @@ def find_project(inventory: Inventory) -> Project | None:
     projects, failures = [], []
     for file in inventory.files(*PROJECT_SUFFIXES):
         try:
-            if os.path.getsize(file) <= MAX_YAML_BYTES and (project := read_project(file)):
+            if project := read_project(file):
                 projects.append(project)
         except LabelError as error:
             failures.append(error)
@@ -64,7 +64,7 @@ def _is_usual_name(file: str) -> bool:
 
 def read_project(file: str) -> Project | None:
     """Read a description, or return None if the file is something else."""
-    text = read_text(file)
+    text = read_text(file) if os.path.getsize(file) <= MAX_YAML_BYTES else ""
     if not _DESCRIBES_DATA.search(text):
         return None
     if file.lower().endswith(".data"):
@@ -140,13 +140,11 @@ def _locate(place: str, base: str, folder: str) -> tuple[str | None, list[str]]:
     parts = [part for part in whole.split("/") if part not in ("", ".", "..")]
     tails = [os.path.join(folder, *parts[start:]) for start in range(len(parts))]
     as_written = [os.path.join(folder, whole), os.path.join(os.path.dirname(folder), whole)]
+    # A bare last name such as `images` may hold every split, so it is no stand-in for one.
+    if len(parts) > 1 and not split_of_name(parts[-1]) and "." not in parts[-1]:
+        tails.pop()
     # What lies beside the file comes first: a copied data set must not lead back to its original.
-    # A bare last name such as `images` comes last, since it may hold every split.
-    guesses = (
-        [*tails[:-1], *tails[-1:] * (len(parts) == 1 or bool(split_of_name(parts[-1]))), *as_written]
-        if parts
-        else as_written
-    )
+    guesses = [*tails, *as_written]
     tried = list(dict.fromkeys(map(os.path.normpath, guesses)))
     return next((path for path in tried if os.path.exists(path)), None), tried
 

@@ -3,6 +3,7 @@
 import os
 import re
 from functools import lru_cache
+from itertools import takewhile
 
 SPLITS = ("train", "val", "test")
 TRAINVAL = "trainval"  # train, unless the picture is also given as val
@@ -28,10 +29,14 @@ def split_of_name(name: str) -> str | None:
 @lru_cache(maxsize=4096)
 def split_of_path(path: str, root: str) -> str | None:
     """The split named by the last part of `path` that names one, not counting what it shares with `root`."""
-    parts, above = path.split(os.sep), root.split(os.sep)
-    shared = len(os.path.commonprefix([parts, above]))
-    for part in reversed(parts[shared:]):
+    parts = path.split(os.sep)
+    for part in reversed(parts[shared_start(parts, root.split(os.sep)) :]):
         # CVAT's exports use this folder name for whatever they hold.
         if part != "obj_train_data" and (split := split_of_name(part)):
             return split
     return None
+
+
+def shared_start(first: list[str], second: list[str]) -> int:
+    """How many parts two paths have in common before they differ."""
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False)))

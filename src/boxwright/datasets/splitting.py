@@ -121,7 +121,7 @@ def _groups(count: int, stages: list[tuple[list[Link], int]]) -> Indices:
 
 
 def _deal(groups: Indices, annotations: Annotations, targets: Indices, seed: int) -> Indices:
-    """Each picture's part. A group goes where its classes are furthest below their share, if there is room."""
+    """Each picture's part. A group goes where there is room and its classes are most lacking."""
     sizes = np.bincount(groups)
     # Showing nothing counts as one more class, so that background pictures are shared out too.
     background = np.flatnonzero(np.diff(annotations.offsets) == 0)

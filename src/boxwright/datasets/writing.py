@@ -71,7 +71,7 @@ def write_dataset(
 
 
 def label_files(split: Split, to: str, pictures: Sequence[str] | None = None) -> Iterator[tuple[str, bytes]]:
-    """The name and content of each label file. `pictures` are the names that the labels call the pictures by."""
+    """The name and content of each label file. The labels call the pictures by `pictures`."""
     require_choice("output format", to, LAYOUTS)
     pictures = pictures or file_names(split.paths)
     if to == "coco":

@@ -17,8 +17,9 @@ from boxwright.datasets.formats.documents import declared_size, read_json
 from boxwright.datasets.text import LabelError, is_true
 
 Id = int | str
-_LISTS = re.compile(r'"(images|annotations|categories|licenses)"\s*:\s*\[')
-_COCO_KEYS = re.compile(r'"(file_name|image_id|category_id|supercategory|bbox|coco_url|categories)"')
+_LISTS = re.compile(r'"(images|annotations)"\s*:\s*\[')
+_COCO_KEYS = re.compile(r'"(file_name|image_id|category_id|segmentation|bbox|coco_url|categories)"')
+_LONG_CLASS_LIST = re.compile(r'"categories"\s*:\s*\[.{50000}', re.DOTALL)  # fills the start of the file
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -48,7 +49,7 @@ class _Box(msgspec.Struct, gc=False):
 
 class _Regular(msgspec.Struct):
     images: list[_Image]
-    annotations: list[_Box] = []
+    annotations: list[_Box]
     categories: list[_Category] = []
 
 
@@ -59,7 +60,8 @@ class _Irregular(msgspec.Struct):
 
 
 def recognises(head: str) -> bool:
-    return head.lstrip().startswith("{") and bool(_LISTS.search(head) and _COCO_KEYS.search(head))
+    has_lists = (_LISTS.search(head) and _COCO_KEYS.search(head)) or _LONG_CLASS_LIST.search(head)
+    return head.lstrip().startswith("{") and bool(has_lists)
 
 
 def read(file: str, draft: Draft) -> None:
@@ -69,10 +71,13 @@ def read(file: str, draft: Draft) -> None:
         if not isinstance(error.__cause__, msgspec.ValidationError):
             raise
         loose = read_json(file, _Irregular)
-        if loose.annotations and all(
-            isinstance(item, dict) and "caption" in item for item in loose.annotations
+        if not any(
+            isinstance(item, dict) and {"bbox", "segmentation"} & item.keys()
+            for item in loose.annotations or []
         ):
-            return  # COCO's captions lie beside its boxes
+            # COCO's captions and its lists of unlabelled pictures lie beside its boxes.
+            draft.note(file, "other-labels", "has no annotation with a bbox, so it is not used")
+            return
         document = _Regular(
             loose.images, _salvage(loose.annotations or [], file, draft), loose.categories or []
         )
@@ -140,7 +145,7 @@ def _refuse_shared_ids(file: str, draft: Draft, first: int) -> None:
 
 
 def _read_classes(categories: list[_Category], used: set[Id], file: str, draft: Draft) -> dict[Id, int]:
-    """The label of each category id. Files are joined by class name, since they may number classes differently."""
+    """The label of each category id. Files may number classes differently, so names join them."""
     if not categories:
         categories = [_Category(id) for id in sorted(used, key=lambda id: (len(str(id)), str(id)))]
     used_as_text = set(map(str, used))
@@ -151,9 +156,10 @@ def _read_classes(categories: list[_Category], used: set[Id], file: str, draft: 
     labels, ids = {}, draft.class_ids.setdefault(file, {})
     for category in categories:
         name = str(category.id if category.name in (None, "") else category.name).strip()
-        if str(category.id) not in used_as_text and (name in parents or given[category.name] > 1):
-            if (name in parents and given[category.name] == 1) or category.supercategory == "none":
-                continue
+        is_parent = name in parents and given[category.name] == 1
+        is_namesake_parent = given[category.name] > 1 and category.supercategory == "none"  # Roboflow's
+        if (is_parent or is_namesake_parent) and str(category.id) not in used_as_text:
+            continue
         if name in ids and ids[name] != category.id:
             draft.note(
                 file, "same-class-name", f"two categories are called {name!r}; the second has its id added"

@@ -12,14 +12,14 @@ from boxwright.datasets.text import LabelError, is_number, parse_number, read_te
 def recognises(head: str) -> bool:
     for _, fields in islice(split_rows(head), 5):
         fields = fields[:-1] if fields[-1] == "difficult" else fields
-        # A fifth number would be a score, which makes the file a detector's output.
         if len(fields) >= 5 and all(map(is_number, fields[-4:])):
-            return not is_number(fields[-5]) and not any(mark in fields[0] for mark in "./\\")
+            # A number after the class would be a score, which makes the file a detector's output.
+            return (len(fields) == 5 or not is_number(fields[-5])) and not {".", "/", "\\"} & set(fields[0])
     return False
 
 
 def reader(layout: str | None) -> Callable[[list[str], Draft, Inventory, Project | None], None]:
-    """A reader of `xywh` or `xyxy` rows. With None, the numbers decide: corners, if every row can be corners."""
+    """A reader of `xywh` or `xyxy` rows. With None, rows are corners if all of them can be."""
 
     def read(files: list[str], draft: Draft, inventory: Inventory, project: Project | None) -> None:
         rows = [row for file in files for row in _read_file(file, draft)]

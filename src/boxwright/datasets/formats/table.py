@@ -19,7 +19,7 @@ from boxwright.media.headers import PICTURE_SUFFIXES
 
 # The headings of each column, best first, in lower case and without punctuation.
 _HEADINGS = {
-    "picture": "filename imagename imagepath imagefile imgname imgpath filepath image file path img imageid frame",
+    "picture": "filename imagename image imagepath imagefile imgname imgpath filepath file path img imageid",
     "class": "class classname label labelname category categoryname celltype name type classid categoryid",
     "x1": "xmin x1 minx left bboxx x",
     "y1": "ymin y1 miny top bboxy y",
@@ -32,7 +32,7 @@ _HEADINGS = {
     "crowd": "isgroupof iscrowd crowd",
     "difficult": "difficult",
     "split": "split subset set",
-    "score": "score",
+    "score": "score conf confidence probability",
 }
 _WITHOUT_HEADING = {"picture": 0, "x1": 1, "y1": 2, "x2": 3, "y2": 4, "class": 5}  # as Keras RetinaNet has it
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")  # what a spreadsheet would run rather than show
@@ -63,6 +63,8 @@ def _find_layout(text: str) -> _Layout | None:
                     columns[column] = headings.index(heading)
             if not {"x2", "w"} & columns.keys() and {"width", "height"} <= columns.keys():
                 columns |= {"w": columns.pop("width"), "h": columns.pop("height")}
+            if "labelname" in headings:  # Open Images has a Confidence that is always 1
+                columns.pop("score", None)
             if {"picture", "x1", "y1"} <= columns.keys() and (
                 {"x2", "y2"} <= columns.keys() or {"w", "h"} <= columns.keys()
             ):

@@ -2,17 +2,18 @@
 
 import io
 import os
-import re
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from itertools import groupby, islice
 
 import numpy as np
 
 from boxwright.core.boxes import convert_boxes
+from boxwright.datasets.class_names import ClassNames
+from boxwright.datasets.class_names import read_class_list as read_class_list
 from boxwright.datasets.dataset import Sample
 from boxwright.datasets.draft import FRACTIONS, LINE, Draft
 from boxwright.datasets.inventory import Inventory
-from boxwright.datasets.project import Project, find_project
+from boxwright.datasets.project import Project
 from boxwright.datasets.text import (
     LabelError,
     decode,
@@ -20,16 +21,11 @@ from boxwright.datasets.text import (
     is_number,
     parse_number,
     read_bytes,
-    read_text,
     split_rows,
 )
 
 _LARGEST_FRACTION = 2  # a box may stray over the edge, but larger numbers are pixels
 _MAX_CLASS = 100_000
-_CLASS_LIST = re.compile(
-    r".*\.(names|labels)|_?(\w*class(es|_?names|_?list)?|labels?|names|label_?(map|list|names))\.txt",
-    re.IGNORECASE,
-)
 _BATCH = 256  # files parsed by one NumPy call
 
 
@@ -41,24 +37,37 @@ def recognises(head: str) -> bool:
 
 
 def read(files: list[str], draft: Draft, inventory: Inventory, project: Project | None) -> None:
-    names = _class_names(files, draft, inventory, project)
     has_keypoints = bool(project and project.has_keypoints)
-    for start in range(0, len(files), _BATCH):
-        contents = {}
-        for file in files[start : start + _BATCH]:
-            try:
-                contents[file] = read_bytes(file)
-            except LabelError as error:
-                draft.bad_file(file, error.cause)
-        if not _read_clean(contents, names, draft):
-            for file, data in contents.items():
-                _read_rows(file, data, names, has_keypoints, draft)
-    if not names:
+    class_names = ClassNames(inventory, project)
+    for folder, group in groupby(files, lambda file: file[: file.rfind(os.sep)]):
+        source, names = class_names.for_folder(folder)
+        if source not in draft.class_ids:
+            _declare(source, names, draft)
+        while batch := list(islice(group, _BATCH)):
+            contents = {}
+            for file in batch:
+                try:
+                    contents[file] = read_bytes(file)
+                except LabelError as error:
+                    draft.bad_file(file, error.cause)
+            if not _read_clean(contents, names, draft):
+                for file, data in contents.items():
+                    _read_rows(file, data, names, has_keypoints, draft)
+    if "" in draft.class_ids:
         draft.note(
             inventory.root, "no-class-names", "no data.yaml or classes.txt names the classes; using numbers"
         )
         numbers = sorted(int(name) for name in draft.classes if name.isdecimal())
-        draft.class_ids[inventory.root] = {str(number): number for number in numbers}
+        draft.class_ids[""] = {str(number): number for number in numbers}
+
+
+def _declare(source: str, names: dict[int, str], draft: Draft) -> None:
+    ids = draft.class_ids[source] = {}
+    for number, name in names.items():
+        if ids.setdefault(name, number) != number:
+            draft.note(
+                source, "same-class-name", f"classes {ids[name]} and {number} are both {name!r}; joined"
+            )
 
 
 def _read_clean(contents: dict[str, bytes], names: dict[int, str], draft: Draft) -> bool:
@@ -141,57 +150,6 @@ def _corners(
         draft.note(file, "extra-fields", "the score or keypoints after the box are not used", line)
     x, y, width, height = values[:4]
     return x - width / 2, y - height / 2, x + width / 2, y + height / 2
-
-
-def _class_names(
-    files: list[str], draft: Draft, inventory: Inventory, project: Project | None
-) -> dict[int, str]:
-    """The names by number: from the description, or else from the class list nearest to the labels."""
-    source, names = (project.file, project.names) if project else ("", {})
-    if not names and (file := (project and project.names_file) or _class_list(inventory, files[0])):
-        source, names = file, read_class_list(file)
-    if not names and not project:  # the folder that was named may be one split of a larger set
-        above = Inventory(inventory.root)
-        for folder in (inventory.root, parent := os.path.dirname(inventory.root), os.path.dirname(parent)):
-            above.add_folder(folder)
-        if (project := find_project(above)) and project.names:
-            source, names = project.file, project.names
-        elif file := _class_list(above, files[0]):
-            source, names = file, read_class_list(file)
-    ids = draft.class_ids.setdefault(source, {})
-    for number, name in names.items():
-        if ids.setdefault(name, number) != number:
-            draft.note(
-                source, "same-class-name", f"classes {ids[name]} and {number} are both {name!r}; joined"
-            )
-    return names
-
-
-def _class_list(inventory: Inventory, label_file: str) -> str | None:
-    lists = [
-        path
-        for path in inventory.files(".names", ".labels", ".txt")
-        if _CLASS_LIST.fullmatch(path, path.rfind(os.sep) + 1)
-    ]
-    return max(
-        (path for path in lists if path != label_file),
-        key=lambda path: (
-            len(os.path.commonpath([path, label_file])),
-            "predefined" not in path,
-            "coco" not in os.path.basename(path),
-        ),
-        default=None,
-    )
-
-
-def read_class_list(file: str) -> dict[int, str]:
-    """One name a line, in order of number; or rows such as `0 cat` or `0: cat`."""
-    rows = [row.strip().rstrip(",;").strip('"').strip() for row in read_text(file).splitlines()]
-    rows = [row for row in rows if row]
-    numbered = [re.fullmatch(r"(\d+)[\s:,;=]+(.+)", row) for row in rows]
-    if len(rows) > 1 and [int(match[1]) if match else None for match in numbered] == list(range(len(rows))):
-        rows = [match[2] for match in numbered if match]
-    return dict(enumerate(rows))
 
 
 def encode(sample: Sample) -> bytes:
