@@ -1,5 +1,7 @@
 """`boxwright evaluate`."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -53,6 +55,9 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a model, or any tool's predictions."""
+    # Searching Numba's many objects for garbage, on loading and at exit, took a quarter of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     from boxwright.api.evaluate import evaluate
 
     evaluation = evaluate(

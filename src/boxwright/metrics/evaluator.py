@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -101,8 +102,10 @@ class Evaluator:
         difficult: ArrayLike | None = None,
         areas: ArrayLike | None = None,
     ) -> None:
-        """Add one picture's detections and objects, as lists, arrays or CPU tensors. Boxes are corners."""
-        found, true = (as_boxes(each).reshape(-1, 4).copy() for each in (boxes, true_boxes))
+        """Add one picture's detections and objects, as lists, arrays or tensors. Boxes are corners."""
+        found, true = as_boxes(_copy(boxes)), as_boxes(_copy(true_boxes))
+        if found.ndim != 2 or true.ndim != 2:
+            raise InputError("add takes one picture at a time, with boxes of shape (N, 4)")
         no_flags = np.zeros(len(true), bool)
         self._pictures.append(
             (
@@ -134,9 +137,15 @@ class Evaluator:
         self._pictures = []
 
 
+def _copy(values: Any) -> NDArray[np.float64]:
+    """A training loop may reuse its buffers, and its tensors may be on a GPU or carry gradients."""
+    return np.array(
+        values.detach().cpu().double().numpy() if hasattr(values, "detach") else values, np.float64
+    )
+
+
 def _column(name: str, values: ArrayLike, boxes: NDArray, dtype: type) -> NDArray:
-    """A copy of `values`, since a training loop may reuse its buffers."""
-    column: NDArray = np.asarray(values).astype(dtype).reshape(-1)
+    column: NDArray = _copy(values).astype(dtype).reshape(-1)
     if len(column) != len(boxes):
         raise InputError(f"{name} must have one value per box, not {len(column)} for {len(boxes)} boxes")
     return column

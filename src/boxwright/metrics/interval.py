@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from boxwright.metrics.evaluation import Evaluation
 
 # Large sets get fewer rounds: they cost more, and their interval is narrow anyway.
-MOST_ROUNDS, FEWEST_ROUNDS, WORK = 400, 100, 10_000_000
+MOST_ROUNDS, FEWEST_ROUNDS, WORK = 300, 30, 2_000_000
 
 
 class Resampler:
@@ -38,14 +38,14 @@ class Resampler:
 
 
 def bootstrap_interval(evaluation: "Evaluation") -> tuple[float, float] | None:
-    """The middle 95% of the APs of seeded resamples; None if there is nothing to resample."""
+    """AP ± 1.96 standard deviations of seeded resamples; None if there is nothing to resample."""
     pictures, ap = len(evaluation.truth), evaluation.scores["AP"]
     if pictures < 2 or ap is None:
         return None
     resampler, random = Resampler(evaluation), np.random.default_rng(0)
     rounds = np.clip(WORK // (len(evaluation.found.scores) + 1), FEWEST_ROUNDS, MOST_ROUNDS)
     draws = (np.bincount(random.integers(pictures, size=pictures), minlength=pictures) for _ in range(rounds))
-    aps = np.array([each for each in map(resampler.ap, draws) if each is not None])
+    aps = [each for each in map(resampler.ap, draws) if each is not None]
     # Repeated pictures flatter rare classes, so the resamples give the spread but not the centre.
-    low, high = (ap + np.quantile(aps - np.median(aps), [0.025, 0.975])).clip(0, 1)
-    return float(low), float(high)
+    margin = 1.96 * float(np.std(aps, ddof=1))
+    return max(ap - margin, 0.0), min(ap + margin, 1.0)

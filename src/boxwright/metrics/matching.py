@@ -45,9 +45,9 @@ class Matches:
 
 
 def match(truth: Annotations, found: Predictions, classes: int, rules: Protocol) -> Matches:
-    by_score = best_first(found.scores)
-    by_class, class_starts = regroup(by_score, found.labels, classes)
-    by_picture, _ = regroup(by_class, found.picture_of_box, len(found))
+    by_score = _best_first(found.scores)
+    by_class, class_starts = _regroup(by_score, found.labels, classes)
+    by_picture, _ = _regroup(by_class, found.picture_of_box, len(found))
     object_order = np.argsort(truth.picture_of_box * classes + truth.labels, kind="stable")
     in_range = (truth.areas[:, None] >= SIZE_RANGES[:, 0]) & (truth.areas[:, None] <= SIZE_RANGES[:, 1])
     object_sizes = np.packbits(in_range & ~truth.ignored[:, None], axis=1, bitorder="little").ravel()
@@ -68,28 +68,30 @@ def match(truth: Annotations, found: Predictions, classes: int, rules: Protocol)
     return Matches(by_score, by_class, class_starts, hits, excused, sizes, ranks, objects, object_sizes)
 
 
-def best_first(scores: NDArray[np.float64]) -> Integers:
+def _best_first(scores: NDArray[np.float64]) -> Integers:
     """Positions by falling score, ties in their given order.
 
-    NumPy's unstable sorts use SIMD and its stable one does not, so sorting twice is several times faster.
+    NumPy sorts plain integers with SIMD, many times faster than it does a stable `argsort`. So each key is a
+    score's leading bits followed by its position, and only scores that differ beyond those bits need more.
     """
-    order = np.argsort(-scores)
-    ordered = scores[order]
-    tie_group = np.zeros(len(scores), np.int64)
-    np.cumsum(ordered[1:] != ordered[:-1], out=tie_group[1:])
-    tie_group <<= 32
-    tie_group |= order
-    tie_group.sort()
-    tie_group &= 0xFFFFFFFF
-    return tie_group
+    keys = (0.0 - scores).view(np.int64)
+    np.bitwise_xor(keys, np.iinfo(np.int64).max, out=keys, where=keys < 0)  # now ordered like the floats
+    position_bits = (1 << len(scores).bit_length()) - 1
+    keys &= ~position_bits
+    keys |= np.arange(len(scores))
+    keys.sort()
+    keys &= position_bits
+    ordered = scores[keys]
+    return keys[np.argsort(-ordered, kind="stable")] if (ordered[1:] > ordered[:-1]).any() else keys
 
 
-def regroup(order: Integers, keys: Integers, key_count: int) -> tuple[Integers, Integers]:
+def _regroup(order: Integers, keys: Integers, key_count: int) -> tuple[Integers, Integers]:
     """`order` regrouped by key with a counting sort, and where each group starts."""
     starts = np.zeros(key_count + 1, np.int64)
     np.cumsum(np.bincount(keys, minlength=key_count), out=starts[1:])
     grouped = np.empty_like(order)
-    _deal(order, keys[order], starts.copy(), grouped)
+    narrow = keys.astype(np.min_scalar_type(key_count))  # so that the random reads stay in the cache
+    _deal(order, narrow[order].astype(np.int64), starts.copy(), grouped)
     return grouped, starts
 
 

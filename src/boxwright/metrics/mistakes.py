@@ -7,8 +7,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from boxwright.metrics.matching import Integers, best_first, regroup
-from boxwright.metrics.precision import Floats, Ranking, average_precision, defined_mean
+from boxwright.metrics.matching import Integers
+from boxwright.metrics.precision import Ranking, average_precision, defined_mean
 
 if TYPE_CHECKING:
     from boxwright.metrics.evaluation import Evaluation
@@ -59,41 +59,23 @@ class Mistakes:
     @cached_property
     def gains(self) -> dict[str, float | None]:
         """The rise in AP, at the protocol's first IoU, if every mistake of one kind were put right."""
-        scores, none = self._evaluation.found.scores, np.empty(0, np.int64)
-        before = self._ap_after(none, none, np.empty(0))
-        gains: dict[str, float | None] = {}
-        for kind, name in enumerate(KINDS):
-            if before is None or not self.counts[name]:
-                gains[name] = None if before is None else 0.0
-                continue
-            if kind == MISSED:
-                after = self._ap_after(none, self.missed, np.full(len(self.missed), np.inf))
-            else:
-                rescuers = self._rescuers(kind)
-                removed, rescued = self.false_alarms[self.kinds == kind], self.targets[rescuers]
-                after = self._ap_after(removed, rescued, scores[self.false_alarms[rescuers]])
-            gains[name] = (after or 0.0) - before
-        return gains
+        repair, none = _Repair(self._evaluation), np.empty(0, np.int64)
+        before = repair.ap(none, none, none)
+        if before is None:
+            return dict.fromkeys(KINDS)
+        after = []
+        for kind in range(MISSED):
+            rescuers = self._rescuers(kind)
+            places = repair.places[self.false_alarms[rescuers]]
+            after.append(repair.ap(self.false_alarms[self.kinds == kind], self.targets[rescuers], places))
+        after.append(repair.ap(none, self.missed, np.zeros_like(self.missed)))
+        return {name: (ap or 0.0) - before for name, ap in zip(KINDS, after, strict=True)}
 
     def _rescuers(self, kind: int) -> Integers:
         """Positions in `false_alarms` of the best box of this kind on each object that was not found."""
         aimed = np.flatnonzero((self.kinds == kind) & (self.targets != NOTHING))
         aimed = aimed[self.is_unfound[self.targets[aimed]]]
         return aimed[np.unique(self.targets[aimed], return_index=True)[1]]
-
-    def _ap_after(self, removed: Integers, rescued: Integers, rescue_scores: Floats) -> float | None:
-        """AP without the `removed` detections, and with the `rescued` objects found at the given scores."""
-        evaluation = self._evaluation
-        matches, found = evaluation.matches, evaluation.found
-        stays = matches.is_counted & ~np.isin(matches.objects, rescued)  # a fainter hit gives way
-        stays[removed] = False
-        scores = np.concatenate([found.scores[stays], rescue_scores])
-        labels = np.concatenate([found.labels[stays], evaluation.truth.labels[rescued]])
-        hits = np.concatenate([matches.is_hit[stays], np.ones(len(rescued), np.int64)])
-        order, starts = regroup(best_first(scores), labels, len(evaluation.names))
-        ranking = Ranking(starts, hits[order], np.zeros_like(hits), np.ones(len(hits), np.uint8))
-        objects = evaluation.objects[:, :1]
-        return defined_mean(average_precision(ranking, objects, 1, evaluation.protocol.recall_points))
 
     @cached_property
     def confusion(self) -> dict[tuple[str | None, str | None], int]:
@@ -151,6 +133,35 @@ class Mistakes:
             ],
             "suspect_labels": self.suspects(),
         }
+
+
+class _Repair:
+    """Edits the ranked verdicts and scores them again, which needs no sorting or matching."""
+
+    def __init__(self, evaluation: "Evaluation") -> None:
+        self._evaluation, matches = evaluation, evaluation.matches
+        self.places = np.empty_like(matches.by_score)  # of each detection among all, best first
+        self.places[matches.by_score] = np.arange(len(self.places))
+        rows = matches.by_class[matches.is_counted[matches.by_class]]
+        self._keys = self._key(evaluation.found.labels[rows], self.places[rows])  # these ascend
+        self._rows, self._objects = rows, matches.objects[rows]
+
+    @staticmethod
+    def _key(labels: Integers, places: Integers | int) -> Integers:
+        return labels << 32 | places
+
+    def ap(self, removed: Integers, rescued: Integers, places: Integers) -> float | None:
+        """AP without the `removed` detections, and with the `rescued` objects found at the given places."""
+        evaluation = self._evaluation
+        # A fainter hit on a rescued object gives way.
+        stays = ~np.isin(self._rows, removed, kind="table") & ~np.isin(self._objects, rescued, kind="table")
+        keys, added = self._keys[stays], np.sort(self._key(evaluation.truth.labels[rescued], places))
+        hits = np.insert(self._objects[stays] >= 0, np.searchsorted(keys, added), True).astype(np.int64)
+        firsts = self._key(np.arange(len(evaluation.names) + 1), 0)
+        starts = np.searchsorted(keys, firsts) + np.searchsorted(added, firsts)
+        ranking = Ranking(starts, hits, np.zeros_like(hits), np.ones(len(hits), np.uint8))
+        objects = evaluation.objects[:, :1]
+        return defined_mean(average_precision(ranking, objects, 1, evaluation.protocol.recall_points))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

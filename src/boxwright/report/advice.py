@@ -9,6 +9,7 @@ from boxwright.metrics.precision import Counts
 from boxwright.report.wording import percent, shorten
 
 MOST_STEPS = 4
+_FEW = 5  # a class with fewer objects may be weak by chance
 WORTHWHILE = 0.01  # a smaller gain in AP or F1 is not worth a user's time
 
 
@@ -37,8 +38,8 @@ def next_steps(evaluation: Evaluation, sweep: Mapping[float, Counts], nms_iou: f
         return [Step("Score a split that has labels", "Without objects, AP and recall are undefined.")]
     if not evaluation.curve.found.any():
         reason = (
-            "No box matches an object at any score. Look at the pictures below: boxes in the wrong place "
-            "point to another box convention or picture size, and no boxes to too little training."
+            "No box matches an object at any score. Boxes in the wrong place point to another box convention "
+            "or picture size, and no boxes at all to too little training."
         )
         return [Step("Check that the boxes and the labels belong together", reason)]
     steps = [*_settings(evaluation, sweep, nms_iou), *_mistakes(evaluation), *_weak_spots(evaluation)]
@@ -74,8 +75,9 @@ def _mistakes(evaluation: Evaluation) -> Iterator[Step]:
         title, remedy = _REMEDIES[kind]
         if kind == "wrong_class":
             remedy = _worst_confusion(evaluation) + remedy
-        cost = f"{KIND_TITLES[kind]}: {counted(mistakes.counts[kind], 'case')}, worth {gains[kind]:.3f}"
-        yield Step(title, f"{cost} of {first_ap_name(evaluation)}. {remedy}", kind)
+        cases = counted(mistakes.counts[kind], *_NOUNS[kind])
+        gain = f"Fixing {cases} would add {gains[kind]:.3f} to {first_ap_name(evaluation)}."
+        yield Step(title, f"{gain} {remedy}", kind)
     if suspects:
         yield Step(
             f"Check {counted(suspects, 'label')} that may be missing or wrong",
@@ -88,7 +90,7 @@ def _mistakes(evaluation: Evaluation) -> Iterator[Step]:
 def _worst_confusion(evaluation: Evaluation) -> str:
     confusion = evaluation.mistakes.confusion
     pairs = [(n, true, said) for (true, said), n in confusion.items() if true and said and true != said]
-    if not pairs:
+    if not pairs or max(pairs)[0] < 2:
         return ""
     _, true, said = max(pairs)
     return f"Most often “{shorten(true)}” is taken for “{shorten(said)}”. "
@@ -96,7 +98,8 @@ def _worst_confusion(evaluation: Evaluation) -> str:
 
 def _weak_spots(evaluation: Evaluation) -> Iterator[Step]:
     overall = evaluation.scores["AP"] or 0
-    ap, name = min((row["AP"], name) for name, row in evaluation.classes.items() if row["AP"] is not None)
+    judged = [(row["AP"], name) for name, row in evaluation.classes.items() if row["objects"] >= _FEW]
+    ap, name = min(judged, default=(overall, ""))
     if ap < 0.75 * overall:
         objects = counted(evaluation.classes[name]["objects"], "object")
         yield Step(
@@ -136,6 +139,13 @@ KIND_MEANINGS = {
     "duplicate": "a second box on an object already found",
     "background": "where no such object is labelled",
     "missed": "an object with no box aimed at it",
+}
+_NOUNS = {
+    "wrong_class": ("box of the wrong class", "boxes of the wrong class"),
+    "localisation": ("poorly placed box", "poorly placed boxes"),
+    "duplicate": ("duplicate", "duplicates"),
+    "background": ("box on background", "boxes on background"),
+    "missed": ("miss", "misses"),
 }
 _REMEDIES = {
     "wrong_class": (

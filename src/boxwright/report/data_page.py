@@ -12,7 +12,7 @@ from boxwright.datasets.inspection import CheckResult
 from boxwright.datasets.summary import by_kind, describe
 from boxwright.report.advice import Step
 from boxwright.report.charts import COLOURS, Chart, Line
-from boxwright.report.gallery import MOST_BOXES, MOST_FIGURES, Figure, Mark, make_figure
+from boxwright.report.gallery import MOST_BOXES, MOST_FIGURES, Figure, Mark, labels_shown, make_figure
 from boxwright.report.page import require_page_path, write_page
 from boxwright.report.wording import shorten
 
@@ -24,7 +24,6 @@ def write_check_report(path: PathLike, dataset: Dataset, result: CheckResult) ->
     totals = [sum(counts.classes[name] for counts in result.splits.values()) for name in dataset.names]
     shown = sorted(range(len(totals)), key=lambda label: -totals[label])[:MOST_CLASSES]
     figures = _figures(dataset, result, shown[::-1])
-    marked = {label for figure in figures for mark, _ in figure.marks for label in mark.labels}
     write_page(
         require_page_path(path),
         "data.html",
@@ -39,7 +38,7 @@ def write_check_report(path: PathLike, dataset: Dataset, result: CheckResult) ->
         classes=[(dataset.names[label], totals[label], _colour(label)) for label in shown],
         charts=_charts(dataset),
         figures=figures,
-        filter_classes=[(label, dataset.names[label]) for label in sorted(marked)[:MOST_CLASSES]],
+        filter_classes=[(label, dataset.names[label]) for label in labels_shown(figures)],
     )
 
 

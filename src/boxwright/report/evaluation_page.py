@@ -12,6 +12,7 @@ from boxwright.metrics.evaluation import Evaluation
 from boxwright.metrics.precision import Counts, Curve
 from boxwright.report import advice
 from boxwright.report.charts import COLOURS, Chart, Line
+from boxwright.report.gallery import labels_shown
 from boxwright.report.page import write_page
 from boxwright.report.worst_pictures import worst_pictures
 
@@ -36,7 +37,6 @@ def write_evaluation_report(
     shown = np.sort(np.argsort(-evaluation.objects[:, 0], kind="stable")[:MOST_CLASSES]).tolist()
     curves = {label: evaluation.curves[evaluation.names[label]] for label in shown}
     figures = worst_pictures(evaluation, split)
-    marked = {label for figure in figures for mark, _ in figure.marks if mark.text for label in mark.labels}
     thresholds, start = _slider_thresholds(evaluation)
     write_page(
         path,
@@ -63,7 +63,7 @@ def write_evaluation_report(
         nms_chart=_nms_chart(sweep, nms_iou) if sweep else None,
         confusion=_confusion_table(evaluation),
         figures=figures,
-        filter_classes=[(label, evaluation.names[label]) for label in sorted(marked)[: 5 * MOST_CLASSES]],
+        filter_classes=[(label, evaluation.names[label]) for label in labels_shown(figures)],
     )
 
 
@@ -83,11 +83,12 @@ def _training_charts(history: History) -> list[Chart]:
 
 def _curve_chart(overall: Curve, curves: Mapping[int, Curve]) -> Chart:
     def line(key: str, curve: Curve, style: str) -> Line:
-        # Between hits precision only falls, so the points just after each hit outline the curve.
+        # Between hits the curve only drops, so its corners lie just before and just after each hit.
         hits = np.flatnonzero(np.diff(curve.found, prepend=0))
-        hits = hits[np.linspace(0, len(hits) - 1, min(len(hits), 120)).round().astype(int)]
-        precision = curve.precision[hits]
-        return Line(key, [0, *curve.recall[hits]], [*precision[:1], *precision] or [np.nan], style)
+        hits = hits[np.linspace(0, len(hits) - 1, min(len(hits), 100)).round().astype(int)]
+        corners = np.union1d(hits, (hits - 1).clip(0))
+        precision = curve.precision[corners]
+        return Line(key, [0, *curve.recall[corners]], [*precision[:1], *precision] or [np.nan], style)
 
     lines = [
         line(str(label), curve, f"series-{position}" if len(curves) <= COLOURS else "series-many")

@@ -2,12 +2,13 @@
 
 import base64
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import PurePath
 
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
+from rich.cells import cell_len
 
 from boxwright.core.errors import InputError
 from boxwright.datasets.dataset import Split
@@ -15,8 +16,10 @@ from boxwright.media.pictures import read_picture
 
 MOST_FIGURES = 36
 MOST_BOXES = 200  # in one figure
+MOST_CHOICES = 500  # in the filter by class
 LONGER_SIDE = 640
 MOST_JPEG_BYTES = 110_000  # for one figure; with the limits above, a gallery stays under 8 MB
+_LETTER_WIDTH, _LINE_HEIGHT = 12, 19  # of the text on a figure
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,24 @@ class Mark:
     text: str = ""
 
 
-@dataclass
+@dataclass(frozen=True)
+class Shape:
+    """A mark in its figure's coordinates."""
+
+    mark: Mark
+    rect: list[float]  # x, y, width and height
+    text_at: tuple[int, int]
+    is_covered: bool  # its text would overlap a more important one, so it waits for the enlarged view
+
+
+@dataclass(frozen=True)
 class Figure:
     name: str
     caption: str
     width: float
     height: float
     jpeg: str | None  # base64; None if the picture is absent or unreadable
-    marks: list[tuple[Mark, list[float]]] = field(default_factory=list)  # with x, y, width and height
+    shapes: list[Shape]
 
 
 def make_figure(split: Split, picture: int, marks: list[Mark], caption: str) -> Figure:
@@ -51,8 +64,31 @@ def make_figure(split: Split, picture: int, marks: list[Mark], caption: str) -> 
     boxes[:, 2:] = (boxes[:, 2:] - boxes[:, :2]).clip(1)
     width, height = (size * scale).round(1).tolist()
     path = split.paths[picture]
-    drawn = list(zip(marks, boxes.round(1).tolist(), strict=True))[::-1]  # the most important on top
-    return Figure(PurePath(path).name, caption, width, height, _thumbnail(path), drawn)
+    shapes = _lay_out(marks, boxes.round(1).tolist(), width)[::-1]  # the most important is drawn last
+    return Figure(PurePath(path).name, caption, width, height, _thumbnail(path), shapes)
+
+
+def labels_shown(figures: list[Figure]) -> list[int]:
+    """The classes that the gallery's filter offers."""
+    marks = (shape.mark for figure in figures for shape in figure.shapes if shape.mark.text)
+    return sorted({label for mark in marks for label in mark.labels})[:MOST_CHOICES]
+
+
+def _lay_out(marks: list[Mark], rects: list[list[float]], figure_width: float) -> list[Shape]:
+    """Put each text above its box, or inside it at the top edge, and within the figure."""
+    shapes: list[Shape] = []
+    placed: list[tuple[int, int, int]] = []
+    for mark, rect in zip(marks, rects, strict=True):
+        length = _LETTER_WIDTH * cell_len(mark.text)
+        x = round(max(min(rect[0], figure_width - length), 0)) + 2
+        y = round(rect[1] - 5 if rect[1] > _LINE_HEIGHT else rect[1] + _LINE_HEIGHT - 2)
+        is_covered = any(
+            left < x + length and x < right and abs(y - at) < _LINE_HEIGHT for left, right, at in placed
+        )
+        if mark.text and not is_covered:
+            placed.append((x, x + length, y))
+        shapes.append(Shape(mark, rect, (x, y), is_covered))
+    return shapes
 
 
 def _thumbnail(path: str) -> str | None:

@@ -5,7 +5,7 @@ from rich.cells import cell_len
 from boxwright.core.messages import counted
 from boxwright.datasets.summary import printable
 from boxwright.metrics.evaluation import Evaluation
-from boxwright.report.advice import KIND_TITLES, first_ap_name, headline
+from boxwright.report.advice import KIND_TITLES, first_ap_name, headline, next_steps
 from boxwright.report.wording import fraction, shorten
 
 
@@ -23,6 +23,7 @@ def as_text(evaluation: Evaluation) -> str:
         [KIND_TITLES[kind].lower(), _cell(mistakes.counts[kind]), "n/a" if gain is None else f"{gain:+.3f}"]
         for kind, gain in mistakes.gains.items()
     ]
+    step = next_steps(evaluation, {}, None)[0]
     return "\n\n".join(
         [
             f"{evaluation.split} split, {counted(len(evaluation.truth), 'picture')}\n"
@@ -32,6 +33,7 @@ def as_text(evaluation: Evaluation) -> str:
             f"{evaluation.protocol.ious[0]:g}.",
             _table([["class", *(column.replace("_", " ") for column in columns)], *classes]),
             _table([["mistake", "cases", f"{first_ap_name(evaluation)} gain if fixed"], *kinds]),
+            printable(f"Next: {step.title}. {step.reason}"),
         ]
     )
 

@@ -82,15 +82,20 @@ def _find_pictures(keys: list[Key], refers_by: str, split: Split, dataset: Datas
     paths, namesakes = [*split.paths, *others], defaultdict(list)
     for place, path in enumerate(paths):
         namesakes[stem_key(path)].append(place)
+    claims = defaultdict(list)
     for index, key in enumerate(keys):
         name = re.sub(r"(?i)\.txt$", "", str(key))  # a text file is named after its picture
         options = namesakes.get(fold(name)) or namesakes.get(stem_key(name))
         if places[index] == UNKNOWN and options:
-            best = (
-                max(options, key=lambda place: _likeness(name, paths[place])) if options[1:] else options[0]
-            )
-            places[index] = best if best < len(split) else UNKNOWN
+            claims[options[_most_alike(name, [paths[place] for place in options])]].append(index)
+    for place, claimants in claims.items():
+        if place < len(split):  # of several files with its name, a picture takes the one placed most like it
+            places[claimants[_most_alike(paths[place], [str(keys[index]) for index in claimants])]] = place
     return np.array(places, np.int64)
+
+
+def _most_alike(path: str, others: list[str]) -> int:
+    return max(range(len(others)), key=lambda index: _likeness(path, others[index])) if others[1:] else 0
 
 
 def _likeness(name: str, path: str) -> tuple[int, int]:

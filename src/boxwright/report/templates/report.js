@@ -51,9 +51,11 @@ function setUpSlider() {
 function setUpGallery() {
   const figures = all(".gallery figure"), classes = byId("gallery-class"), kinds = byId("gallery-kind");
 
+  let most = 9;
+
   function update() {
     const label = classes.value, kind = kinds?.value;
-    let shown = 0;
+    let matching = 0;
     for (const figure of figures) {
       let wanted = !label && !kind;
       for (const mark of all(".mark", figure)) {
@@ -61,12 +63,17 @@ function setUpGallery() {
         mark.classList.toggle("filtered-out", !fits);
         wanted ||= fits && !mark.classList.contains("correct");
       }
-      figure.classList.toggle("filtered-out", !wanted);
-      shown += wanted;
+      matching += wanted;
+      figure.classList.toggle("filtered-out", !wanted || matching > most);
     }
-    byId("gallery-count").textContent = `${shown} of the ${figures.length} on this page`;
+    byId("gallery-count").textContent = `${matching} of the ${figures.length} pictures in this report`;
+    byId("gallery-more").hidden = matching <= most;
   }
 
+  byId("gallery-more").addEventListener("click", () => {
+    most = Infinity;
+    update();
+  });
   for (const select of all("#gallery select")) select.addEventListener("change", update);
   for (const link of all("[data-show]")) {
     link.addEventListener("click", () => {
