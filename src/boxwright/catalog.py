@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
-from boxwright.core.errors import require_choice, require_extra
+from boxwright.core.errors import InputError, require_choice, require_extra
+
+HUB_PREFIX = "hf:"
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,21 @@ class Entry:
     def is_network(self) -> bool:
         return self.code.startswith("networks.")
 
+    @property
+    def repository(self) -> str | None:
+        """Where the published weights are, for a model of the Hugging Face hub."""
+        return self.settings.get("repository")
+
     def implementation(self, purpose: str) -> Any:
         """The row's class. `purpose` is for the message if an extra is missing."""
         if self.is_network:
-            require_extra("train", purpose)
+            require_extra("hub" if self.repository else "train", purpose)
         module, _, name = self.code.partition(":")
         return getattr(import_module(f"boxwright.{module}"), name)
+
+
+def _hub_entry(name: str, repository: str, summary: str) -> Entry:
+    return Entry(name, "set-prediction", 2020, summary, "networks.hub:HubNetwork", {"repository": repository})
 
 
 CATALOG = {
@@ -35,6 +46,7 @@ CATALOG = {
         Entry(
             "sprint", "anchor-free", 2027, "the default: trains in minutes on a CPU", "networks.sprint:Sprint"
         ),
+        _hub_entry("detr", "facebook/detr-resnet-50", "finds COCO's everyday objects with no training"),
         Entry("template", "classical", 1973, "matches example crops", "classical.template:TemplateDetector"),
         Entry("viola-jones", "classical", 2001, "a boosted cascade", "classical.viola_jones:ViolaJones"),
         Entry("hog", "classical", 2005, "gradient histograms and a linear SVM", "classical.hog:Hog"),
@@ -44,7 +56,11 @@ CATALOG = {
 
 
 def find_entry(name: str) -> Entry:
-    require_choice("model", name, CATALOG)
+    if name.startswith(HUB_PREFIX):
+        if not (repository := name.removeprefix(HUB_PREFIX)):
+            raise InputError(f"{HUB_PREFIX} needs a model's id after it, as in hf:facebook/detr-resnet-50")
+        return _hub_entry(name, repository, "a detection model of transformers")
+    require_choice("model", name, [*CATALOG, f"{HUB_PREFIX}<id>"])
     return CATALOG[name]
 
 

@@ -1,26 +1,39 @@
 """`load`: any model, as a `Detector`."""
 
+import os
 from pathlib import Path
 
-from boxwright.catalog import CATALOG, find_entry
+from boxwright.catalog import CATALOG, HUB_PREFIX, Entry, find_entry
 from boxwright.core.card import Card
-from boxwright.core.errors import InputError
+from boxwright.core.errors import InputError, require_choice
 from boxwright.core.files import PathLike
+from boxwright.core.messages import say
 from boxwright.runtime.detector import Detector
-from boxwright.runtime.model_files import find_model_file, read_metadata
+from boxwright.runtime.hub_cache import cached_path
+from boxwright.runtime.model_files import MODEL_FILES, find_model_file, read_metadata
 from boxwright.runtime.network_detector import NetworkDetector
-from boxwright.runtime.onnx_runtime import open_onnx
+
+RUNTIMES = ("onnxruntime", "openvino", "cuda")
 
 
 def load(model: PathLike | Detector, *, runtime: str | None = None) -> Detector:
-    """Open a run folder, an `.onnx` file (neither imports torch) or a `.safetensors` file."""
+    """Open a run folder, a model file, a catalog name with published weights, or `hf:<id>`.
+
+    `runtime` runs the ONNX file: 'onnxruntime' (the default), 'openvino' or 'cuda'. None imports torch.
+    """
+    if runtime is not None:
+        require_choice("runtime", runtime, RUNTIMES)
     if isinstance(model, Detector):
+        if runtime is not None:
+            raise InputError("this model is loaded already: choose its runtime in load()")
         return model
-    if model in CATALOG and not Path(model).exists():
-        raise InputError(f"{model!r} has no published weights: train it first, with `boxwright train DATA`")
-    file = find_model_file(Path(model).expanduser())
+    file = model_file(model)
     if file.suffix.lower() == ".onnx":
-        return open_onnx(file.read_bytes(), file)
+        return open_exported(file, runtime)
+    if runtime is not None:
+        raise InputError(
+            f"{file}: the {runtime} runtime runs ONNX files, which `boxwright export` makes of a network"
+        )
 
     if file.suffix.lower() in (".xml", ".mat"):
         from boxwright.classical.foreign import load_foreign
@@ -38,3 +51,41 @@ def load(model: PathLike | Detector, *, runtime: str | None = None) -> Detector:
     from boxwright.nn.storage import load_network
 
     return NetworkDetector(card, torch_engine(load_network(kind, card, file)))
+
+
+def open_exported(file: Path, runtime: str | None) -> NetworkDetector:
+    if runtime == "openvino":
+        from boxwright.runtime.openvino_runtime import open_openvino
+
+        return open_openvino(file)
+    from boxwright.runtime.onnx_runtime import open_onnx
+
+    return open_onnx(file, cuda=runtime == "cuda")
+
+
+def catalog_entry(model: PathLike) -> Entry | None:
+    """The row that `model` names, unless it is the name of a run folder too."""
+    name = os.fspath(model)
+    is_run = any(os.path.isfile(Path(name, file)) for file in MODEL_FILES)
+    return find_entry(name) if (name in CATALOG or name.startswith(HUB_PREFIX)) and not is_run else None
+
+
+def model_file(model: PathLike, preferred: tuple[str, ...] = MODEL_FILES) -> Path:
+    """The file that holds `model`. A hub model is converted to ONNX the first time."""
+    entry = catalog_entry(model)
+    if entry is None:
+        return find_model_file(Path(model).expanduser(), preferred)
+    if entry.repository is None:
+        raise InputError(
+            f"{entry.name!r} has no published weights: "
+            f"train it first, with `boxwright train DATA --model {entry.name}`"
+        )
+    file = cached_path(entry.name, entry.repository)
+    if not file.is_file():
+        kind = entry.implementation(f"the first use of {entry.name}")
+        from boxwright.exporting.onnx_file import write_onnx
+
+        say(f"Fetching {entry.repository} and converting it to ONNX. This is done only once.")
+        network = kind(None, True, **entry.settings)
+        write_onnx(network, network.published_card(entry.name), file)
+    return file

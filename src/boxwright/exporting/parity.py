@@ -1,33 +1,63 @@
-"""Proof that an exported file computes what PyTorch does."""
+"""Proof that an exported file computes what the model it came from does."""
+
+from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 
+from boxwright.core.errors import InputError
 from boxwright.runtime.network_detector import Engine
+from boxwright.runtime.onnx_runtime import open_onnx
 
-SCORE_TOLERANCE = 1e-3
-BOX_TOLERANCE = 1e-3  # as a share of the input size
+TOLERANCE = 1e-3  # for scores, and for boxes as a share of the input size
+_MOST_REORDERED = 2000
 
 
 class ExportMismatchError(RuntimeError):
-    """The exported graph and PyTorch disagree."""
+    """The exported graph and its model disagree."""
 
 
-def check_parity(reference: Engine, exported: Engine, size: int) -> None:
-    """Compare candidates at batch 1 and 3, on a wide and a tall shape that were not traced."""
-    random = np.random.default_rng(0)
+def checked(model: onnx.ModelProto, reference: Engine, path: Path) -> bytes:
+    """The bytes of `model`, if it agrees with `reference` at batch 1 and 3, on shapes that were not traced."""
+    content, random = model.SerializeToString(), np.random.default_rng(0)
+    try:
+        exported = open_onnx(path, content)
+    except InputError as error:
+        raise ExportMismatchError(f"{error}, so it was not written") from error
+    size = exported.card.size
     for count, height, width in ((1, size * 3 // 4, size), (3, size, size * 2 // 5 + 1)):
         # Smooth blobs excite a trained network more like real pictures than pixel noise does.
         coarse = random.integers(256, size=(count, 12, 12, 3), dtype=np.uint8)
         pictures = np.stack([cv2.resize(blobs, (width, height)) for blobs in coarse])
-        (boxes, scores), (new_boxes, new_scores) = reference(pictures), exported(pictures)
-        for name, old, new, tolerance in (
-            ("boxes", boxes.clip(0, [width, height] * 2), new_boxes, BOX_TOLERANCE * size),
-            ("scores", scores, new_scores, SCORE_TOLERANCE),
-        ):
-            gap = np.abs(old - new).max() if old.shape == new.shape else np.inf
-            if not gap <= tolerance:
-                raise ExportMismatchError(
-                    f"the ONNX graph's {name} differ from PyTorch's by {gap:.3g} "
-                    f"on {count} x {width}x{height} pictures, so no file was written"
-                )
+        expected = _rows(reference, pictures)
+        try:
+            gap = _gap(expected, _rows(exported.engine, pictures))
+            problem = None if gap <= TOLERANCE else f"differs from the model by {gap:.3g}"
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            problem = f"fails ({str(error).rpartition('Status Message: ')[2].strip()[:200]})"
+        if problem:
+            raise ExportMismatchError(
+                f"{path} was not written: on {count} x {width}x{height} pictures, the ONNX graph {problem}"
+            )
+    return content
+
+
+def _rows(engine: Engine, pictures: np.ndarray) -> np.ndarray:
+    """(N, A, 4 + C): each candidate's box, as a share of the input size, and its scores."""
+    boxes, scores = engine(pictures)
+    height, width = pictures.shape[1:3]
+    return np.concatenate([boxes.clip(0, [width, height] * 2) / max(width, height), scores], axis=2)
+
+
+def _gap(expected: np.ndarray, found: np.ndarray) -> float:
+    """The largest difference. Whole candidates may change places, as near ties in a top-k make them do."""
+    if expected.shape != found.shape:
+        return np.inf
+    gaps = np.abs(expected - found).max(axis=2)
+    for old, new, gap in zip(expected, found, gaps, strict=True):
+        moved = np.flatnonzero(gap > TOLERANCE)
+        if 0 < len(moved) <= _MOST_REORDERED:
+            table = np.stack([np.abs(new[moved] - row).max(axis=1) for row in old[moved]])
+            gap[moved] = np.maximum(table.min(axis=0), table.min(axis=1))
+    return float(gaps.max())
