@@ -105,7 +105,7 @@ def test_fractions_after_the_score_are_recognised(tmp_path):
     assert rows.boxes[0] == pytest.approx([0.25, 0.4, 0.55, 0.6])
 
 
-@pytest.mark.parametrize("content", ["[]", "", {"a.txt": ""}, lines([{"image": "a.jpg", "detections": []}])])
+@pytest.mark.parametrize("content", ["[]", {"a.txt": ""}, lines([{"image": "a.jpg", "detections": []}])])
 def test_no_predictions_score_zero(evaluate, content):
     assert evaluate(content).scores["AP"] == 0
 
@@ -142,6 +142,7 @@ def test_unknown_pictures_and_classes_are_named(evaluate, capsys):
             r"a\.txt, line 2: expected a class, a box and a score",
         ),
         ({"a.txt": "0 90 20 10 40 40"}, "cannot tell the scores from the boxes"),
+        ("", "the file is empty"),
         ({"a.jpg": ""}, "no predictions were found"),
         (b"\x89PNG\r\n", "not predictions in a known format"),
         ("[" * 100_000, "unexpected content|nested too deeply"),

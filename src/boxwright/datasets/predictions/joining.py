@@ -81,17 +81,24 @@ def _find_pictures(keys: list[Key], refers_by: str, split: Split, dataset: Datas
     others = [path for other in dataset.values() if other.name != split.name for path in other.paths]
     paths, namesakes = [*split.paths, *others], defaultdict(list)
     for place, path in enumerate(paths):
-        namesakes[stem_key(path)].append(place)
+        for ending in _endings(path):
+            namesakes[ending].append(place)
     claims = defaultdict(list)
     for index, key in enumerate(keys):
         name = re.sub(r"(?i)\.txt$", "", str(key))  # a text file is named after its picture
-        options = namesakes.get(fold(name)) or namesakes.get(stem_key(name))
+        options = next(filter(None, map(namesakes.get, _endings(name))), None)
         if places[index] == UNKNOWN and options:
             claims[options[_most_alike(name, [paths[place] for place in options])]].append(index)
     for place, claimants in claims.items():
         if place < len(split):  # of several files with its name, a picture takes the one placed most like it
             places[claimants[_most_alike(paths[place], [str(keys[index]) for index in claimants])]] = place
     return np.array(places, np.int64)
+
+
+def _endings(path: str) -> list[tuple[str, ...]]:
+    """A picture's name with two, one and none of its folders. Video frames have thousands of namesakes."""
+    parts = (*fold(path).replace("\\", "/").split("/")[-3:-1], stem_key(path))
+    return [parts[start:] for start in range(len(parts))]
 
 
 def _most_alike(path: str, others: list[str]) -> int:

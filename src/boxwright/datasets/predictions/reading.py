@@ -35,10 +35,10 @@ def _read_file(file: str) -> PredictionRows:
     head = decode(read_bytes(file, _HEAD_BYTES), file, errors="replace")
     if head.lstrip().startswith(("[", "{")):
         return read_json_predictions(file, head)
-    if not head.strip():
-        return read_text_predictions(file, [], {})
     if file.lower().endswith(".txt"):
         return read_text_predictions(file, [file], {})
+    if not head.strip():
+        raise InputError(f"{file}: the file is empty; a detector that found nothing writes []")
     raise InputError(f"{file}: not predictions in a known format; boxwright reads {_KNOWN}")
 
 

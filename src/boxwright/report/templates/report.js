@@ -66,7 +66,7 @@ function setUpGallery() {
       matching += wanted;
       figure.classList.toggle("filtered-out", !wanted || matching > most);
     }
-    byId("gallery-count").textContent = `${matching} of the ${figures.length} pictures in this report`;
+    byId("gallery-count").textContent = `${Math.min(matching, most)} of ${matching} shown`;
     byId("gallery-more").hidden = matching <= most;
   }
 
