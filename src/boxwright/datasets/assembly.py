@@ -1,6 +1,7 @@
 """From a draft whose entries are paired with pictures to the finished data set."""
 
 import os
+import unicodedata
 from dataclasses import replace
 from itertools import compress, count
 from pathlib import Path
@@ -61,7 +62,7 @@ def assemble(
     if not used.all():
         table = table[used[entries]]
     # A predictions file must score as it does with COCO's own tools, which take every box as it is.
-    if need_pictures or format != "coco":
+    if not pairing.as_written:
         table = repair_boxes(draft, table, sizes)
 
     if not pairing.per_picture and len(draft.class_ids) > 1:  # a file that was passed over adds no classes
@@ -117,12 +118,20 @@ def _scalable(draft: Draft, in_fractions: NDArray[np.int64], sizes: NDArray[np.i
 
 def _classes(draft: Draft, labels: NDArray[np.int64]) -> tuple[list[str], NDArray[np.int64]]:
     """Declared classes in their order, then the other classes in use by name; and the labels to match."""
+    draft.class_ids = {
+        file: {_plain(name): id for name, id in ids.items()} for file, ids in draft.class_ids.items()
+    }
     declared = dict.fromkeys(name for ids in draft.class_ids.values() for name in ids)
-    counts = np.bincount(labels, minlength=len(draft.classes))
-    in_use = [name for name, label in draft.classes.items() if counts[label] and name not in declared]
+    read = list(map(_plain, draft.classes))
+    in_use = set(compress(read, np.bincount(labels).tolist())) - declared.keys()
     names = [*declared, *sorted(in_use, key=lambda name: (len(name) if name.isdecimal() else 1 << 30, name))]
     positions = {name: position for position, name in enumerate(names)}
-    return names, np.array([positions.get(name, -1) for name in draft.classes], dtype=np.int64)[labels]
+    return names, np.array([positions.get(name, -1) for name in read], dtype=np.int64)[labels]
+
+
+def _plain(name: str) -> str:
+    """One spelling for names that look the same, whether accents and spaces were typed or pasted."""
+    return name if name.isascii() else unicodedata.normalize("NFC", name).replace("\xa0", " ")
 
 
 def _split(
@@ -136,7 +145,8 @@ def _split(
     draft = pairing.draft
     paths = [pairing.paths[entry] or "" for entry in entries]
     ids = [draft.ids[entry] for entry in entries]
-    ids = [_stem(path) if given is None else given for given, path in zip(ids, paths, strict=True)]
+    if None in ids:
+        ids = [_stem(path) if given is None else given for given, path in zip(ids, paths, strict=True)]
     class_ids = _class_ids(
         names, [draft.class_ids.get(draft.files[entries[0]], {}), *draft.class_ids.values()]
     )

@@ -29,7 +29,7 @@ def find_label_files(
     inventory: Inventory, picture_keys: Collection[str], formats: Collection[Format]
 ) -> dict[str, list[str]]:
     """The label files of each format that is present."""
-    found = defaultdict(list)
+    found: dict[str, list[str]] = defaultdict(list)
     for suffix in LABEL_SUFFIXES:
         if suited := [format for format in formats if suffix in format.suffixes]:
             for name, members in _sort_files(inventory.others[suffix], picture_keys, suited).items():

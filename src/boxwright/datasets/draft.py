@@ -68,6 +68,10 @@ class Draft:
         self._blocks.append(block)
         return block
 
+    def keep_last_boxes(self, kept: NDArray[np.bool_]) -> None:
+        """Take back some of the boxes that `add_boxes` added last."""
+        self._blocks[-1] = self._blocks[-1][kept]
+
     def boxes(self) -> NDArray[np.float64]:
         """Every box, as a row of `BOX_COLUMNS`."""
         if len(self._blocks) == 1 and not self._values:

@@ -134,7 +134,7 @@ def similar_names(counts: dict[str, int]) -> list[tuple[str, str]]:
         }
         for key in {text, *shortened} - {""}:
             neighbours[key].append(name)
-    pairs = {}
+    pairs: dict[tuple[str, str], None] = {}
     for names in neighbours.values():
         for one, other in combinations(names[:8], 2):
             short, long = sorted((plain[one], plain[other]), key=len)

@@ -116,8 +116,8 @@ class Inventory:
         for name in names:
             if name.startswith("._"):
                 continue
-            key, dot, suffix = fold(name).rpartition(".")
-            suffix = dot + suffix
+            key, _, ending = (name.lower() if name.isascii() else fold(name)).rpartition(".")
+            suffix = "." + ending
             if suffix not in PICTURE_SUFFIXES:
                 others[suffix].append(prefix + name)
             elif key in pictures:

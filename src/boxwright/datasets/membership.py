@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from functools import cache
+from itertools import groupby
 
 from boxwright.core.messages import counted
 from boxwright.datasets.draft import Draft
@@ -28,6 +28,7 @@ class Pairing:
     paths: list[str | None]
     per_picture: bool
     finder: PictureFinder
+    as_written: bool  # a COCO file used for scoring: each image id is a picture, and the file one split
 
 
 def listed_splits(
@@ -38,8 +39,10 @@ def listed_splits(
     described = {split for split, _ in places}
     places += [item for item in _list_files(inventory, label_files) if item[0] not in described]
     finder = pairing.finder
-    stand_ins = {} if finder.by_key else {stem_key(path): path for path in pairing.paths if path}
-    listed = defaultdict(list)
+    stand_ins = (
+        {} if finder.by_key or not places else {stem_key(path): path for path in pairing.paths if path}
+    )
+    listed: dict[str, list[str]] = defaultdict(list)
     for split, place in places:
         if os.path.isdir(place):
             inside = [folder for folder in finder.folders if (folder + os.sep).startswith(place + os.sep)]
@@ -96,6 +99,10 @@ def _read_list(file: str, pairing: Pairing, stand_ins: dict[str, str]) -> list[s
 def add_backgrounds(pairing: Pairing, inventory: Inventory, listed: dict[str, list[str]]) -> None:
     """Give an entry to each picture that lies among labelled ones but has no label file."""
     draft, used = pairing.draft, set(pairing.paths)
+    if not inventory.namesakes and all(
+        used.issuperset(found.values()) for found in pairing.finder.folders.values()
+    ):
+        return
     folders = {path[: path.rfind(os.sep)] for path in used if path}
     labelled_splits = {split for path in used if path in listed for split in listed[path]}
     broken = {key for key in map(label_key, draft.broken_files) for key in (key, stem_key(key))}
@@ -123,20 +130,27 @@ def assign_splits(pairing: Pairing, listed: dict[str, list[str]]) -> dict[str, l
     """The entries of each split. Lists decide first, then the label file, then file and folder names."""
     draft, root = pairing.draft, pairing.finder.root
     groups: dict[str | None, list[int]] = defaultdict(list)
-    of_place = cache(lambda place: split_of_path(place, root))
-    for entry, (file, path) in enumerate(zip(draft.files, pairing.paths, strict=True)):
-        if path is None:
+    # Neighbouring entries nearly always share their folders, so names are judged once for a whole run.
+    sources = [file[: file.rfind(os.sep)] for file in draft.files] if pairing.per_picture else draft.files
+    folders = [path and path[: path.rfind(os.sep)] for path in pairing.paths]
+    named = {folder: split_of_path(folder, root) for folder in pairing.finder.folders.keys() & folders}
+    if pairing.as_written or len(set(named.values())) < 2:  # a name that all pictures share divides nothing
+        named = {}
+    stop = 0
+    for (source, folder), run in groupby(zip(sources, folders, strict=True)):
+        entries = range(stop, stop := stop + len(list(run)))
+        if folder is None:
             continue
-        own = draft.stated_splits.get(entry) or of_place(
-            file[: file.rfind(os.sep if pairing.per_picture else ".")]
-        )
-        if path in listed and (pairing.per_picture or not own):
-            for split in listed[path]:
+        own = split_of_path(source, root)
+        by_name = own if own in SPLITS else named.get(folder) or own
+        use_lists = listed and (pairing.per_picture or not (own or pairing.as_written))
+        if not use_lists and not draft.stated_splits:
+            groups[by_name] += entries
+            continue
+        for entry in entries:
+            in_lists = listed.get(pairing.paths[entry] or "") if use_lists else None
+            for split in in_lists or (draft.stated_splits.get(entry, by_name),):
                 groups[split].append(entry)
-        elif own and own != TRAINVAL:
-            groups[own].append(entry)
-        else:
-            groups[of_place(path[: path.rfind(os.sep)]) or own].append(entry)
     groups = {split: _one_entry_each(pairing, entries) for split, entries in groups.items()}
     return _settle(pairing, groups) if len(groups) > 1 else {_plain(split): groups[split] for split in groups}
 
@@ -173,13 +187,14 @@ def _settle(pairing: Pairing, groups: dict[str | None, list[int]]) -> dict[str, 
 def _one_entry_each(pairing: Pairing, entries: list[int]) -> list[int]:
     """Where several label files describe one picture, keep the one that suits it best."""
     draft, paths = pairing.draft, pairing.paths
-    if len({paths[entry] for entry in entries}) == len(entries):
+    if len(set(map(paths.__getitem__, entries))) == len(entries):
         return entries
 
     def suitability(entry: int) -> tuple[object, ...]:
         file, path = draft.files[entry], paths[entry] or ""
         if not pairing.per_picture:
-            return ("instances" in os.path.basename(file),)
+            fit = pairing.finder.affinity(file, draft.references[entry], os.path.dirname(path))
+            return "instances" in os.path.basename(file), path.endswith(draft.references[entry]), fit
         return label_key(file) == stem_key(path), pairing.finder.affinity(
             os.path.dirname(file), "", os.path.dirname(path)
         )
@@ -187,8 +202,7 @@ def _one_entry_each(pairing: Pairing, entries: list[int]) -> list[int]:
     best: dict[object, int] = {}
     passed_over: Counter[tuple[str, str]] = Counter()
     for entry in entries:
-        # Without pictures, two ids in one file are two pictures even if their names are the same.
-        key = paths[entry] if pairing.finder.by_key or draft.ids[entry] is None else draft.ids[entry]
+        key = paths[entry], draft.ids[entry] if pairing.as_written else None
         rival = best.setdefault(key, entry)
         if rival != entry:
             best[key], loser = (entry, rival) if suitability(entry) > suitability(rival) else (rival, entry)

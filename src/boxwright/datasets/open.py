@@ -163,7 +163,9 @@ def _read(request: _Request, format: Format, files: list[str]) -> Dataset:
             f"{request.data}: no pictures were found for its {format.name} labels (such as {example!r}); "
             f"name their folder with --images{_paths_tried(request)}"
         )
-    pairing = Pairing(draft, paths, format.per_picture, finder)
+    pairing = Pairing(
+        draft, paths, format.per_picture, finder, format.name == "coco" and not request.need_pictures
+    )
     dataset = assemble(
         pairing,
         format.name,

@@ -2,11 +2,12 @@
 
 import os
 import re
+from functools import partial
 from urllib.parse import unquote
 
 from boxwright.datasets.draft import Draft
 from boxwright.datasets.inventory import Inventory, fold, label_key, stem_key
-from boxwright.datasets.split_names import TRAINVAL, shared_start, split_of_path
+from boxwright.datasets.split_names import SPLITS, shared_start, split_of_path
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio puts this before a file's name
 _SEPARATORS = re.compile(r"[\\/]")
@@ -24,16 +25,16 @@ class PictureFinder:
             if within is None or (folder + os.sep).startswith(os.path.join(within, ""))
         }
         self.by_key: dict[str, str] = {}
-        self._repeated: set[str] = set()
+        self.repeated: set[str] = set()  # keys that several folders have
         for pictures in self.folders.values():
-            self._repeated |= pictures.keys() & self.by_key.keys()
+            self.repeated |= pictures.keys() & self.by_key.keys()
             self.by_key |= pictures
         self._rankings: dict[tuple[str, str], list[dict[str, str]]] = {}
 
     def find(self, key: str, reference: str, source: str) -> str | None:
         """The picture with this key, which the file `source` calls `reference`."""
         path = self.by_key.get(key)
-        if key in self._repeated:
+        if key in self.repeated:
             path = next(pictures[key] for pictures in self._ranked(source, reference) if key in pictures)
         if path in self._namesakes:
             name = _SEPARATORS.split(reference)[-1]
@@ -56,6 +57,17 @@ class PictureFinder:
             if guess and (path := self.find(guess, plain, source)):
                 return path
         return None
+
+    def find_references(self, references: list[str], sources: list[str]) -> list[str | None]:
+        """`find_reference` for many. A plain file name that only one picture has needs no search."""
+        paths = [self.by_key.get(reference.lower().rpartition(".")[0]) for reference in references]
+        has_rivals = bool(self.repeated or self._namesakes)
+        return [
+            path
+            if path and not has_rivals and path.endswith(reference)
+            else self.find_reference(reference, source)
+            for path, reference, source in zip(paths, references, sources, strict=True)
+        ]
 
     def affinity(self, source: str, reference: str, folder: str) -> tuple[int, ...]:
         """How well a picture folder suits a reference made in `source`; greater is better."""
@@ -84,21 +96,26 @@ def pair(draft: Draft, finder: PictureFinder, per_picture: bool) -> list[str | N
     """Each entry's picture, or None."""
     if not finder.by_key:
         return [None] * len(draft)
-    if not per_picture:
-        return list(map(finder.find_reference, draft.references, draft.files))
-    return [_pair_file(finder, *entry) for entry in zip(draft.files, draft.references, strict=True)]
+    if per_picture:
+        sources = [file[: file.rfind(os.sep)] for file in draft.files]
+        paths = list(map(partial(_pair_file, finder), draft.files, sources, draft.references))
+    else:
+        sources, paths = draft.files, finder.find_references(draft.references, draft.files)
+    if finder.repeated:
+        # Where splits number their pictures alike, a missing one must not be borrowed from another split.
+        for entry, (source, path) in enumerate(zip(sources, paths, strict=True)):
+            if path and not ("/" in draft.references[entry] and path.endswith(draft.references[entry])):
+                splits = {split_of_path(place, finder.root) for place in (source, path[: path.rfind(os.sep)])}
+                paths[entry] = None if len(splits.intersection(SPLITS)) > 1 else path
+    return paths
 
 
-def _pair_file(finder: PictureFinder, file: str, reference: str) -> str | None:
+def _pair_file(finder: PictureFinder, file: str, folder: str, reference: str) -> str | None:
     """A label file's own name counts first, since the name inside it goes stale when pictures are renamed."""
-    folder = file[: file.rfind(os.sep)]
-    name = reference or file[len(folder) + 1 : file.rfind(".")]
-    path = finder.find(label_key(file), name[max(name.rfind("/"), name.rfind("\\")) + 1 :], folder)
-    path = path or finder.find_reference(file[len(folder) + 1 : file.rfind(".")], folder)  # as in a.jpg.txt
-    path = path or finder.find_reference(name, folder)
-    if path and (split := split_of_path(folder, finder.root)) not in (None, TRAINVAL):
-        # Splits often number their pictures alike, so a missing one must not borrow another split's.
-        other = split_of_path(path[: path.rfind(os.sep)], finder.root)
-        if other not in (None, TRAINVAL, split):
-            return None
-    return path
+    stem = file[len(folder) + 1 : file.rfind(".")]
+    name = reference[max(reference.rfind("/"), reference.rfind("\\")) + 1 :] or stem
+    return (
+        finder.find(label_key(file), name, folder)
+        or finder.find_reference(stem, folder)  # as in a.jpg.txt
+        or (finder.find_reference(reference, folder) if reference else None)
+    )

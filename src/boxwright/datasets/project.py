@@ -64,7 +64,9 @@ def _is_usual_name(file: str) -> bool:
 
 def read_project(file: str) -> Project | None:
     """Read a description, or return None if the file is something else."""
-    text = read_text(file) if os.path.getsize(file) <= MAX_YAML_BYTES else ""
+    if os.path.getsize(file) > MAX_YAML_BYTES:
+        raise LabelError(file, f"the description is over the limit of {MAX_YAML_BYTES >> 20} MB")
+    text = read_text(file)
     if not _DESCRIBES_DATA.search(text):
         return None
     if file.lower().endswith(".data"):
@@ -101,7 +103,9 @@ def _read_names(project: Project, names: object) -> None:
     if isinstance(names, dict):
         if not all(str(number).isdecimal() and isinstance(name, str) for number, name in names.items()):
             raise LabelError(project.file, "`names` must be a list of class names, or map numbers to them")
-        project.names = dict(sorted((int(number), name.strip()) for number, name in names.items()))
+        project.names = dict(
+            sorted((int(number), name.strip() or str(number)) for number, name in names.items())
+        )
 
 
 def _load_yaml(text: str, file: str) -> object:

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 
 from boxwright.core.errors import InputError
@@ -11,6 +12,7 @@ from boxwright.media.headers import READ_FLAGS
 
 MAX_LABEL_BYTES = 4 << 30
 _BLOCK = 1 << 16
+_GROUPED = re.compile(r"-?\d{1,3}((?P<mark>[.,])\d{3}(?!(?P=mark))[.,]\d+|(?P<space>[ '’])\d{3}([.,]\d+)?)")
 _QUOTED_OR_BARE = re.compile(r'"([^"]*)"|([^\s;"]+)')
 
 
@@ -84,12 +86,20 @@ def parse_number(field: str) -> float:
         value = float(field)
     except ValueError:
         try:
-            value = float(field.replace(",", ".").replace("−", "-").strip("'\" "))
+            value = float(_plain_digits(field))
         except ValueError:
             value = math.nan
     if not math.isfinite(value):
         raise ValueError(f"{field.strip()[:40]!r} is not a number")
     return value
+
+
+def _plain_digits(field: str) -> str:
+    """`1040.25` from `1040,25`, `1 040,25`, `1.040,25` or `1,040.25`."""
+    text = unicodedata.normalize("NFKC", field).replace("−", "-").strip("'\" ")
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped["mark"] or grouped["space"], "")
+    return text.replace(",", ".")
 
 
 def is_number(field: str) -> bool:

@@ -121,7 +121,7 @@ def _decode_with_pillow(image: Image.Image, name: str) -> Pixels:
     return as_rgb(array)
 
 
-def _turn_upright(pixels: np.ndarray, orientation: int) -> Pixels:
+def _turn_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """Undo an EXIF orientation: 5 to 8 are stored transposed, and all but 1 and 5 mirrored."""
     if orientation > 4:
         pixels = cv2.transpose(pixels)
@@ -140,7 +140,9 @@ def as_rgb(array: np.ndarray) -> Pixels:
     require_sane_size(shaped.shape[1], shaped.shape[0], "picture")
     colours = shaped[..., : 3 if shaped.shape[2] >= 3 else 1]
     pixels: np.ndarray = np.ascontiguousarray(colours if colours.dtype == np.uint8 else _to_8_bits(colours))
-    return pixels if pixels.shape[2] == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
+    if pixels.shape[2] == 1:
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
+    return pixels
 
 
 def _to_8_bits(array: np.ndarray) -> Pixels:

@@ -1,10 +1,11 @@
 """COCO JSON: one file for many pictures, with boxes as `x, y, width, height` in pixels."""
 
+import math
 import re
+import struct
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, repeat
-from operator import attrgetter
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ import numpy as np
 
 from boxwright.core.boxes import convert_boxes
 from boxwright.datasets.dataset import Split
-from boxwright.datasets.draft import AREA, CROWD, DIFFICULT, Draft
+from boxwright.datasets.draft import AREA, CROWD, Draft
 from boxwright.datasets.formats.documents import declared_size, read_json
 from boxwright.datasets.text import LabelError, is_true
 
@@ -36,15 +37,23 @@ class _Category(msgspec.Struct, gc=False):
     supercategory: Any = None
 
 
+class _Extent(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    """A `bbox`. Unlike a tuple, it gives the garbage collector nothing to do."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+
+
 class _Box(msgspec.Struct, gc=False):
     """An annotation as nearly every file has it. Outlines are skipped unparsed."""
 
     image_id: Id
     category_id: Id
-    bbox: tuple[float, float, float, float]
-    area: float | None = None
+    bbox: _Extent
+    area: float = math.nan
     iscrowd: bool = False
-    difficult: bool = False
 
 
 class _Regular(msgspec.Struct):
@@ -61,68 +70,73 @@ class _Irregular(msgspec.Struct):
 
 def recognises(head: str) -> bool:
     has_lists = (_LISTS.search(head) and _COCO_KEYS.search(head)) or _LONG_CLASS_LIST.search(head)
-    return head.lstrip().startswith("{") and bool(has_lists)
+    return not head.lstrip().startswith("[") and bool(has_lists)
 
 
 def read(file: str, draft: Draft) -> None:
     try:
         document = read_json(file, _Regular)
+        positions: Sequence[int] = range(len(document.annotations))
     except LabelError as error:
         if not isinstance(error.__cause__, msgspec.ValidationError):
             raise
         loose = read_json(file, _Irregular)
-        if not any(
-            isinstance(item, dict) and {"bbox", "segmentation"} & item.keys()
-            for item in loose.annotations or []
-        ):
+        items = loose.annotations or []
+        if not any(isinstance(item, dict) and {"bbox", "segmentation"} & item.keys() for item in items):
             # COCO's captions and its lists of unlabelled pictures lie beside its boxes.
             draft.note(file, "other-labels", "has no annotation with a bbox, so it is not used")
             return
-        document = _Regular(
-            loose.images, _salvage(loose.annotations or [], file, draft), loose.categories or []
-        )
-    images, boxes = document.images, document.annotations
+        salvaged = _salvage(items, file, draft)
+        document = _Regular(loose.images, list(salvaged.values()), loose.categories or [])
+        positions = list(salvaged)
 
-    first = len(draft)
-    ids = [image.id for image in images]
-    draft.files += [file] * len(images)
-    draft.references += [image.file_name or image.coco_url or str(image.id) for image in images]
-    draft.ids += ids
-    for column, side in ((draft.widths, "width"), (draft.heights, "height")):
-        column += [
-            size if type(size) is int else declared_size(size) for size in map(attrgetter(side), images)
-        ]
-    entry_of_id = dict(zip(ids, range(first, len(draft)), strict=True))
-    if len(entry_of_id) < len(ids):
-        _refuse_shared_ids(file, draft, first)
-
+    boxes = document.annotations
+    entries = _look_up([box.image_id for box in boxes], _read_images(document.images, file, draft))
     category_ids = [box.category_id for box in boxes]
-    entries = _look_up([box.image_id for box in boxes], entry_of_id)
     labels = _look_up(category_ids, _read_classes(document.categories, set(category_ids), file, draft))
-    corners = np.fromiter(
-        chain.from_iterable([box.bbox for box in boxes]), np.float64, 4 * len(boxes)
-    ).reshape(-1, 4)
-    good = (entries >= 0) & (labels >= 0) & np.isfinite(corners).all(axis=1)
-    for index in np.flatnonzero(~good).tolist():
-        box = boxes[index]
-        cause = (
-            f"the image_id {box.image_id!r}, which no image has"
-            if entries[index] < 0
-            else "a bbox that is not finite"
-        )
-        cause = f"the category_id {box.category_id!r}, which no category has" if labels[index] < 0 else cause
-        draft.bad_row(file, f"annotations[{index}] has {cause}")
-    if not good.all():
-        boxes = [box for box, keep in zip(boxes, good.tolist(), strict=True) if keep]
-        entries, labels, corners = entries[good], labels[good], corners[good]
-
-    areas = np.array([box.area for box in boxes], dtype=np.float64)
-    areas = np.where(np.isnan(areas), np.abs(corners[:, 2] * corners[:, 3]), areas)
-    corners[:, 2:] += corners[:, :2]
-    block = draft.add_boxes(entries, labels, corners)
-    block[:, AREA] = areas
+    extents = [box.bbox for box in boxes]
+    x, y = _column([one.x for one in extents]), _column([one.y for one in extents])
+    width, height = _column([one.width for one in extents]), _column([one.height for one in extents])
+    areas = _column([box.area for box in boxes])
+    block = draft.add_boxes(entries, labels, np.array([x, y, x + width, y + height]).T)
+    block[:, AREA] = np.where(np.isnan(areas), np.abs(width * height), areas)
     block[:, CROWD] = np.frombuffer(bytes([box.iscrowd for box in boxes]), np.uint8)
-    block[:, DIFFICULT] = np.frombuffer(bytes([box.difficult for box in boxes]), np.uint8)
+
+    good = (entries >= 0) & (labels >= 0) & np.isfinite(x + y + width + height)
+    for index in np.flatnonzero(~good).tolist():
+        if entries[index] < 0:
+            cause = f"the image_id {boxes[index].image_id!r}, which no image has"
+        elif labels[index] < 0:
+            cause = f"the category_id {boxes[index].category_id!r}, which no category has"
+        else:
+            cause = "a bbox that is not finite"
+        draft.bad_row(file, f"annotations[{positions[index]}] has {cause}")
+    if not good.all():
+        draft.keep_last_boxes(good)
+
+
+def _read_images(images: list[_Image], file: str, draft: Draft) -> dict[Id, int]:
+    """Add an entry for each image, and return the entry of each image id."""
+    names: dict[Id, str] = {}
+    unique = []
+    for image in images:
+        name = image.file_name or image.coco_url or str(image.id)
+        if image.id not in names:
+            names[image.id] = name
+            unique.append(image)
+        elif names[image.id] != name:  # there is no telling whose boxes are whose
+            raise LabelError(file, f"the image id {image.id!r} is given to both {names[image.id]} and {name}")
+    first = len(draft)
+    draft.files += [file] * len(names)
+    draft.references += names.values()
+    draft.ids += names
+    draft.widths += [one.width if type(one.width) is int else declared_size(one.width) for one in unique]
+    draft.heights += [one.height if type(one.height) is int else declared_size(one.height) for one in unique]
+    return dict(zip(names, range(first, len(draft)), strict=True))
+
+
+def _column(values: list[float]) -> np.ndarray:
+    return np.frombuffer(struct.pack(f"{len(values)}d", *values))  # twice as quick as np.array
 
 
 def _look_up(ids: list[Id], positions: dict[Id, int]) -> np.ndarray:
@@ -132,16 +146,6 @@ def _look_up(ids: list[Id], positions: dict[Id, int]) -> np.ndarray:
         as_text = {str(key): position for key, position in positions.items()}
         found[missing] = [as_text.get(str(ids[index]), -1) for index in missing.tolist()]
     return found
-
-
-def _refuse_shared_ids(file: str, draft: Draft, first: int) -> None:
-    """Two pictures with one id leave no way to tell whose boxes are whose."""
-    names: dict[object, str] = {}
-    for id, name in zip(draft.ids[first:], draft.references[first:], strict=True):
-        if names.setdefault(id, name) != name:
-            for column in (draft.files, draft.references, draft.ids, draft.widths, draft.heights):
-                del column[first:]
-            raise LabelError(file, f"the image id {id!r} is given to both {names[id]} and {name}")
 
 
 def _read_classes(categories: list[_Category], used: set[Id], file: str, draft: Draft) -> dict[Id, int]:
@@ -158,7 +162,9 @@ def _read_classes(categories: list[_Category], used: set[Id], file: str, draft: 
         name = str(category.id if category.name in (None, "") else category.name).strip()
         is_parent = name in parents and given[category.name] == 1
         is_namesake_parent = given[category.name] > 1 and category.supercategory == "none"  # Roboflow's
-        if (is_parent or is_namesake_parent) and str(category.id) not in used_as_text:
+        if (is_parent or is_namesake_parent or name in ("_background_", "__background__")) and str(
+            category.id
+        ) not in used_as_text:
             continue
         if name in ids and ids[name] != category.id:
             draft.note(
@@ -170,14 +176,14 @@ def _read_classes(categories: list[_Category], used: set[Id], file: str, draft: 
     return labels
 
 
-def _salvage(annotations: list[Any], file: str, draft: Draft) -> list[_Box]:
+def _salvage(annotations: list[Any], file: str, draft: Draft) -> dict[int, _Box]:
     """Read annotations one by one, so that an odd one costs no other."""
-    boxes = []
+    boxes = {}
     for index, item in enumerate(annotations):
         try:
             if isinstance(item, dict):
-                item = item | {flag: is_true(item.get(flag)) for flag in ("iscrowd", "difficult")}
-                item["area"] = declared_size(item.get("area")) or (0 if item.get("area") == 0 else None)
+                item = item | {"iscrowd": is_true(item.get("iscrowd"))}
+                item["area"] = declared_size(item.get("area")) or (0 if item.get("area") == 0 else math.nan)
                 if (
                     not item.get("bbox")
                     and isinstance(item.get("segmentation"), list)
@@ -188,7 +194,7 @@ def _salvage(annotations: list[Any], file: str, draft: Draft) -> list[_Box]:
                         outline[0::2].tolist(), outline[1::2].tolist(), "polygon", file
                     )
                     item["bbox"] = [x1, y1, x2 - x1, y2 - y1]
-            boxes.append(msgspec.convert(item, _Box, strict=False))
+            boxes[index] = msgspec.convert(item, _Box, strict=False)
         except (ValueError, TypeError) as error:
             draft.bad_row(file, f"annotations[{index}] is broken ({error})")
     return boxes

@@ -8,6 +8,8 @@ from boxwright.datasets.inventory import Inventory
 from boxwright.datasets.project import Project
 from boxwright.datasets.text import LabelError, is_number, parse_number, read_text, split_rows
 
+_Row = tuple[int, str, list[float], int, bool]  # entry, class, numbers, line, difficult
+
 
 def recognises(head: str) -> bool:
     for _, fields in islice(split_rows(head), 5):
@@ -38,13 +40,14 @@ def reader(layout: str | None) -> Callable[[list[str], Draft, Inventory, Project
     return read
 
 
-def _read_file(file: str, draft: Draft) -> list[tuple[int, str, list[float], int, bool]]:
+def _read_file(file: str, draft: Draft) -> list[_Row]:
     try:
         text = read_text(file)
     except LabelError as error:
         draft.bad_file(file, error.cause, error.line)
         return []
-    entry, rows = draft.add_entry(file), []
+    entry = draft.add_entry(file)
+    rows: list[_Row] = []
     for line, fields in split_rows(text):
         difficult = fields[-1] == "difficult"
         fields = fields[:-1] if difficult else fields

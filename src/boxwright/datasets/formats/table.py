@@ -37,6 +37,7 @@ _HEADINGS = {
 _WITHOUT_HEADING = {"picture": 0, "x1": 1, "y1": 2, "x2": 3, "y2": 4, "class": 5}  # as Keras RetinaNet has it
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")  # what a spreadsheet would run rather than show
 _LARGEST_FRACTION = 1.5
+_NUMBER_COLUMNS = ("x1", "y1", "x2", "y2", "w", "h", "width", "height")
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def _find_layout(text: str) -> _Layout | None:
 
 
 def read(files: list[str], draft: Draft, inventory: Inventory, project: Project | None) -> None:
-    display_names = {}  # Open Images' classes are codes such as /m/01g317
+    display_names: dict[str, str] = {}  # Open Images' classes are codes such as /m/01g317
     for file in inventory.files(".csv"):
         if re.search(r"class[-_]descriptions|^classes\.csv$", os.path.basename(file), re.IGNORECASE):
             try:
@@ -113,8 +114,13 @@ def _read_file(file: str, draft: Draft, display_names: dict[str, str]) -> None:
     as_corners = "x2" in layout.columns and "y2" in layout.columns
     sides = ("x1", "y1", "x2", "y2") if as_corners else ("x1", "y1", "w", "h")
     entries: dict[str, int] = {}
-    boxes, heading = [], []
-    for line, row in list(_rows(text, layout.delimiter, file)):
+    heading: list[str] = []
+    boxes = []
+    rows = list(_rows(text, layout.delimiter, file))
+    _drop_thousands_marks(
+        [(line, row) for line, row in rows if line > layout.heading_line], layout.columns, file
+    )
+    for line, row in rows:
         heading = row if line == layout.heading_line else heading
         if line <= layout.heading_line or row == heading or (row[0].startswith("#") and not any(row[1:])):
             continue
@@ -153,6 +159,49 @@ def _read_file(file: str, draft: Draft, display_names: dict[str, str]) -> None:
     )
     for entry, name, corners, line, (crowd, difficult) in boxes:
         draft.add_box(entry, name, corners, line, crowd=crowd, difficult=difficult, fractions=fractions)
+
+
+def _drop_thousands_marks(rows: list[tuple[int, list[str]]], columns: dict[str, int], file: str) -> None:
+    """Turn a spreadsheet's `1,300` or `1.300` into 1300, in place, if the table shows that this is meant."""
+    numeric = {column: index for column, index in columns.items() if column in _NUMBER_COLUMNS}
+    for mark, other in (",.", ".,"):
+        grouped = re.compile(rf"[1-9]\d?\{mark}\d{{3}}(\{other}\d+)?")
+        marked, has_other_mark = [], False
+        cells = (
+            (line, row, column, row[index].strip())
+            for line, row in rows
+            for column, index in numeric.items()
+            if index < len(row)
+        )
+        for line, row, column, cell in cells:
+            has_other_mark = has_other_mark or other in cell
+            if grouped.fullmatch(cell):
+                marked.append((line, row, column))
+            elif mark in cell or (len(cell) > 3 and cell.isdecimal()):
+                break  # the mark is a decimal one, or thousands go unmarked
+        else:
+            # A picture's size is whole, and a box does not end before it starts.
+            if any(
+                has_other_mark or column in ("width", "height") or _is_backwards(row, numeric)
+                for _, row, column in marked
+            ):
+                for _, row, column in marked:
+                    row[numeric[column]] = row[numeric[column]].replace(mark, "")
+                return
+            if marked and mark == ",":
+                line, row, column = marked[0]
+                cause = (
+                    f"the comma in {row[numeric[column]]} may mark decimals or thousands: save plain numbers"
+                )
+                raise LabelError(file, cause, line)
+
+
+def _is_backwards(row: list[str], columns: dict[str, int]) -> bool:
+    try:
+        x1, y1, x2, y2 = (parse_number(row[columns[side]]) for side in ("x1", "y1", "x2", "y2"))
+    except (LookupError, ValueError):
+        return False
+    return x2 < x1 or y2 < y1
 
 
 def _guarded(text: str) -> str:

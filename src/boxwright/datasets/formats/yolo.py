@@ -98,7 +98,8 @@ def _read_clean(contents: dict[str, bytes], names: dict[int, str], draft: Draft)
 
 
 def _read_rows(file: str, data: bytes, names: dict[int, str], has_keypoints: bool, draft: Draft) -> None:
-    boxes, bad_rows = [], 0
+    boxes: list[tuple[str, tuple[float, ...], int]] = []
+    bad_rows = 0
     for line, fields in split_rows(decode(data, file, errors="replace")):
         if not boxes and not any(map(is_number, fields[-4:])):
             draft.note(file, "skipped-heading", "a row without numbers was taken for a heading", line)
