@@ -16,10 +16,13 @@ if TYPE_CHECKING:
     from boxwright.api.convert import convert as convert
     from boxwright.api.demo import demo as demo
     from boxwright.api.evaluate import evaluate as evaluate
+    from boxwright.api.export import export as export
     from boxwright.api.load import load as load
     from boxwright.api.predict import predict as predict
+    from boxwright.api.propose import propose as propose
     from boxwright.api.train import train as train
     from boxwright.catalog import models as models
+    from boxwright.classical.template import match_template as match_template
     from boxwright.core.boxes import box_iou as box_iou
     from boxwright.core.boxes import convert_boxes as convert_boxes
     from boxwright.core.detections import Detections as Detections
@@ -42,11 +45,14 @@ _HOMES = {
     "demo": "api.demo",
     "draw": "media.draw",
     "evaluate": "api.evaluate",
+    "export": "api.export",
     "load": "api.load",
+    "match_template": "classical.template",
     "models": "catalog",
     "nms": "core.nms",
     "open_dataset": "datasets.open",
     "predict": "api.predict",
+    "propose": "api.propose",
     "train": "api.train",
 }
 __all__ = list(_HOMES)

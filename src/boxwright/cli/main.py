@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from boxwright.cli import check, convert, demo, evaluate, models, predict, train
+from boxwright.cli import check, convert, demo, evaluate, export, models, predict, propose, train
 from boxwright.core.errors import InputError
 
 _INTERRUPTED = 130  # what Typer makes of Ctrl-C; our documented codes are 0, 1 and 2
@@ -20,8 +20,10 @@ for command in (
     train.train,
     predict.predict,
     evaluate.evaluate,
+    export.export,
     check.check,
     convert.convert,
+    propose.propose,
     models.models,
     demo.demo,
 ):
