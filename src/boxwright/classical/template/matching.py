@@ -1,0 +1,156 @@
+"""Comparing a template with every window of an image, by FFT correlation on tiles that fit the cache."""
+
+import itertools
+import math
+from functools import cache, lru_cache
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from boxwright.classical.template.kernels import METHODS, centre_tile, count_faint, measure, window_sums
+from boxwright.classical.threads import THREADS, in_parallel
+from boxwright.core.errors import InputError, require_choice
+from boxwright.media.pictures import Source, read_picture
+
+FAINT = 25.0  # a window's sum of squared differences from its mean, in grey levels
+_FFT_SIZES = sorted(odd << power for odd in (1, 3, 5) for power in range(4, 28))
+
+
+def match_template(
+    image: Source, template: Source, method: str = "zncc", *, mask: ArrayLike | None = None
+) -> NDArray[np.float32]:
+    """The (H - h + 1, W - w + 1) scores of the template at each position of its top left corner.
+
+    Arrays are (H, W) or (H, W, channels), of any number type; other sources are read as RGB. With I the
+    window and T the template, both of n values over all channels:
+
+    - zncc: sum((I - mean I) * (T - mean T)) / (n * std I * std T), which ignores gain and offset.
+    - ncc: sum(I * T) / (n * std I * std T), which ignores gain.
+    - cosine: sum(I * T) / sqrt(sum(I * I) * sum(T * T)), OpenCV's CCORR_NORMED.
+    - ssd, mse: the sum and the mean of (I - T) ** 2. These are distances, so the best match is the least.
+
+    Only the template's pixels where `mask` is not zero count. A window that would divide by zero scores 0.
+    """
+    method = str(method).lower()
+    require_choice("method", method, METHODS)
+    planes, pattern = _planes("image", image), _planes("template", template)
+    if len(planes) != len(pattern):
+        raise InputError(f"the image has {len(planes)} channels, but the template has {len(pattern)}")
+    if pattern.shape[1] > planes.shape[1] or pattern.shape[2] > planes.shape[2]:
+        sizes = [f"{each.shape[2]}x{each.shape[1]}" for each in (pattern, planes)]
+        raise InputError(f"the template ({sizes[0]}) does not fit inside the image ({sizes[1]})")
+    counted = None if mask is None else np.asarray(mask) != 0
+    if counted is not None and counted.shape != pattern.shape[1:]:
+        raise InputError(f"the mask has shape {counted.shape}, but the template has {pattern.shape[1:]}")
+    require_contrast(pattern, counted, method)
+    return score_map(planes, pattern, counted, method)
+
+
+def require_contrast(pattern: np.ndarray, mask: np.ndarray | None, method: str = "zncc") -> None:
+    values = pattern if mask is None else pattern[:, mask]
+    if values.size == 0:
+        raise InputError("the mask hides the whole template")
+    if method in ("ncc", "zncc") and values.min() == values.max():
+        raise InputError(
+            f"the template is flat, so its {method.upper()} is undefined; only SSD and MSE apply"
+        )
+    if method == "cosine" and not values.any():
+        raise InputError("the template is all zero, so its cosine is undefined; only SSD and MSE apply")
+
+
+def _planes(what: str, source: Source) -> np.ndarray:
+    array = np.asarray(source) if isinstance(source, np.ndarray | list) else read_picture(source).pixels
+    if array.ndim not in (2, 3) or array.size == 0 or array.dtype.kind not in "buif":
+        raise InputError(
+            f"the {what} must be (H, W) or (H, W, channels) numbers, not {array.dtype} {array.shape}"
+        )
+    if array.dtype != np.uint8:
+        array = array.astype(np.float64, copy=False)
+        if not np.isfinite(array).all():
+            raise InputError(f"the {what} holds values that are not finite")
+    if array.ndim == 3 and array.shape[2] == 3:
+        planes = np.empty((3, *array.shape[:2]), array.dtype)
+        cv2.split(array, list(planes))  # several times as fast as NumPy's transposed copy
+        return planes
+    return np.ascontiguousarray(np.atleast_3d(array).transpose(2, 0, 1))
+
+
+def score_map(planes: np.ndarray, pattern: np.ndarray, mask: np.ndarray | None, method: str) -> np.ndarray:
+    """`match_template` for (channels, height, width) arrays that are known to be good."""
+    height, width = pattern.shape[1:]
+    scores = np.empty((planes.shape[1] - height + 1, planes.shape[2] - width + 1), np.float32)
+    mask = None if mask is None or mask.all() else mask
+    # Single precision keeps 4 digits for 8-bit pixels; finer values and a mask's sums need double.
+    precision = np.float32 if planes.dtype == np.uint8 and mask is None else np.float64
+    values = pattern if mask is None else pattern[:, mask]
+    mean = float(values.mean())
+    centred = pattern - mean if mask is None else (pattern - mean) * mask
+    moments = float(values.size), mean, float(np.einsum("ijk,ijk", centred, centred))
+
+    shape = _tile_shape(scores.shape, (height, width))
+    spectra = cache(lambda precision: [_spectrum(plane, shape, precision) for plane in centred])
+    spectra(precision)
+    mask_spectra = [] if mask is None else [_spectrum(mask, shape, precision)]
+    rows, columns = shape[0] - height + 1, shape[1] - width + 1
+    corners = list(itertools.product(range(0, scores.shape[0], rows), range(0, scores.shape[1], columns)))
+
+    def score_tiles(share: list[tuple[int, int]]) -> None:
+        tile, scratch = np.empty((len(planes), *shape), precision), np.empty((2, rows * columns))
+        for top, left in share:
+            valid = min(rows, scores.shape[0] - top), min(columns, scores.shape[1] - left)
+            # Values near zero lose fewer digits in the transform. A whole number keeps 8-bit sums exact.
+            sample = planes[:, top : top + shape[0] : 16, left : left + shape[1] : 16]
+            offset = float(sample.sum() // sample.size if planes.dtype == np.uint8 else sample.mean())
+            centre_tile(planes, top, left, offset, tile)
+            sums, squares = (each[: valid[0] * valid[1]].reshape(valid) for each in scratch)
+            if mask is None:
+                window_sums(tile, height, width, sums, squares)
+            else:
+                for target, plane in ((sums, tile.sum(axis=0)), (squares, np.square(tile).sum(axis=0))):
+                    target[:] = _correlate(plane[None], mask_spectra)[: valid[0], : valid[1]]
+            flat = 0.25 if planes.dtype == np.uint8 else 1e-13 * float(np.vdot(tile, tile))
+            # Single precision errs by a share of the whole tile's strength, which would swamp a faint window.
+            if precision is np.float32 and count_faint(sums, squares, moments[0], flat, FAINT):
+                products = _correlate(tile.astype(np.float64), spectra(np.float64))
+            else:
+                products = _correlate(tile, spectra(precision))
+            measure(METHODS.index(method), products, sums, squares, offset, flat, moments, scores, top, left)
+
+    in_parallel(score_tiles, [corners[start::THREADS] for start in range(min(THREADS, len(corners)))])
+    return scores
+
+
+def _spectrum(plane: np.ndarray, shape: tuple[int, int], precision: type) -> np.ndarray:
+    """Scaled, so that the inverse transform need not be."""
+    padded: np.ndarray = np.zeros(shape, precision)
+    padded[: plane.shape[0], : plane.shape[1]] = plane / padded.size
+    return cv2.dft(padded, padded)
+
+
+def _correlate(tile: np.ndarray, spectra: list[np.ndarray]) -> np.ndarray:
+    """The circular correlation, summed over channels. It overwrites `tile`."""
+    for channel, (plane, spectrum) in enumerate(zip(tile, spectra, strict=True)):
+        cv2.mulSpectrums(cv2.dft(plane, plane), spectrum, 0, plane, conjB=True)
+        if channel:
+            tile[0] += plane
+    return cv2.idft(tile[0], tile[0], cv2.DFT_REAL_OUTPUT)
+
+
+@lru_cache(1024)
+def _tile_shape(scores: tuple[int, int], template: tuple[int, int]) -> tuple[int, int]:
+    """The FFT size that is quickest: large tiles waste less on overlap, and small ones share out better."""
+
+    def options(length: int, side: int) -> list[tuple[int, int]]:
+        sizes = [
+            size for size in _FFT_SIZES if side <= size <= max(16, min(2 * (length + side), 8 * side + 256))
+        ]
+        return [(size, math.ceil(length / (size - side + 1))) for size in sizes]
+
+    def cost(pair: tuple[tuple[int, int], ...]) -> float:
+        (height, down), (width, across) = pair
+        turns = math.ceil(down * across / THREADS) + 1  # the template is transformed too
+        return turns * (height * width * math.log2(height * width) + 200_000)
+
+    (height, _), (width, _) = min(itertools.product(*map(options, scores, template)), key=cost)
+    return height, width
