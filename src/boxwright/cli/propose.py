@@ -1,5 +1,7 @@
 """`boxwright propose`."""
 
+import atexit
+import gc
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -49,6 +51,8 @@ def propose(
     json: Json = False,
 ) -> None:
     """Suggest boxes that may hold an object, with no training."""
+    gc.set_threshold(200_000)  # loading Numba makes many objects and no garbage
+    atexit.register(gc.freeze)
     from boxwright.api.propose import propose
 
     results = propose(

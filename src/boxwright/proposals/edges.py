@@ -1,6 +1,7 @@
 """The edge map of edge boxes. It needs no trained model: it is the colour gradient along regions' borders."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -29,8 +30,8 @@ class Edges(NamedTuple):
 
 
 def find_edges(pixels: Pixels) -> Edges:
-    lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab)
-    jobs = (lambda: segment(lab, SCALES, MIN_REGION), lambda: _thin_gradient(lab))
+    lab: np.ndarray = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab)
+    jobs: list[Callable[[], Any]] = [lambda: segment(lab, SCALES, MIN_REGION), lambda: _thin_gradient(lab)]
     segmentations, (strengths, normals) = in_parallel(lambda job: job(), jobs)
     # Texture has steep slopes too, but they lie inside regions. Each segmentation has one vote.
     square = np.ones((3, 3), np.uint8)

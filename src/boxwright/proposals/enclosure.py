@@ -32,8 +32,8 @@ class Enclosure:
         groups = contours.groups
         placed = np.zeros(groups.shape, np.float32)
         placed[contours.anchors[1:, 1], contours.anchors[1:, 0]] = contours.strengths[1:]
-        anchored = cv2.integral(placed, sdepth=cv2.CV_64F)
-        spread = cv2.integral(strengths * (groups > 0), sdepth=cv2.CV_64F)
+        anchored: np.ndarray = cv2.integral(placed, sdepth=cv2.CV_64F)
+        spread: np.ndarray = cv2.integral(strengths * (groups > 0), sdepth=cv2.CV_64F)
         row_counts, by_rows = _runs(groups, 0)
         column_counts, by_columns = _runs(cv2.transpose(groups), len(by_rows))
         runs = np.concatenate([by_rows, by_columns])

@@ -38,7 +38,7 @@ def histogram_bins(channels: NDArray[np.uint8]) -> NDArray[np.uint8]:
     planes = []
     for channel in cv2.split(channels):
         across, down = cv2.Scharr(channel, cv2.CV_32F, 1, 0), cv2.Scharr(channel, cv2.CV_32F, 0, 1)
-        bins = [(channel * np.uint16(COLOUR_BINS) >> 8).astype(np.uint8)]
+        bins = [(channel.astype(np.uint16) * COLOUR_BINS // 256).astype(np.uint8)]
         for direction, slope in enumerate((across, down, across + down, across - down)):
             half = SLOPE_BINS / 2 - 1e-3
             middle = COLOUR_BINS + (direction + 0.5) * SLOPE_BINS
@@ -59,7 +59,7 @@ def describe(labels: Labels, bins: NDArray[np.uint8]) -> Regions:
     return Regions(boxes, sizes, colours, textures, touching_pairs(labels))
 
 
-def group(regions: Regions, strategy: Strategy) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+def group(regions: Regions, strategy: Strategy) -> tuple[np.ndarray, np.ndarray]:
     """The boxes and sizes of N regions, then of their N - 1 mergers in the order they were made."""
     boxes, sizes, colours, textures = (np.concatenate([column, column[1:]]) for column in regions[:4])
     ends = np.concatenate([regions.pairs, regions.pairs[:, ::-1]])
@@ -83,7 +83,7 @@ def _tally(labels: np.ndarray, bins: np.ndarray, count: int) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _intersection(histograms: np.ndarray, first: int, second: int) -> float:
+def _intersection(histograms: np.ndarray, first: int, second: int) -> np.float32:
     total = np.float32(0)
     for index in range(histograms.shape[1]):
         total += min(histograms[first, index], histograms[second, index])

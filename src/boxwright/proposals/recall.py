@@ -76,7 +76,8 @@ def boxes_needed(objects: np.ndarray, ranked: np.ndarray) -> np.ndarray:
 def measure_recall(
     proposer: Proposer, samples: Iterable[Sample], split: str, top: int, detector: Detector | None = None
 ) -> Recall:
-    needed, costs, unreadable = [], [], []
+    needed, unreadable = [], []
+    costs: list[tuple[int, int, float, float]] = []
     for sample in samples:
         try:
             picture = proposer.read(sample.path) if detector is None else read_picture(sample.path)

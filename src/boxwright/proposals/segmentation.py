@@ -25,7 +25,7 @@ def segment(
 ) -> list[Labels]:
     """A segmentation of (height, width, C) `channels` per scale. Larger scales give larger regions."""
     height, width = channels.shape[:2]
-    smooth = channels.astype(np.float32)
+    smooth: np.ndarray = channels.astype(np.float32)
     if sigma > 0:
         smooth = cv2.GaussianBlur(smooth, (0, 0), sigma)
     links, weights = _sorted_links(smooth.reshape(height * width, -1), width)
@@ -79,7 +79,7 @@ def find_root(parents: np.ndarray, node: int) -> int:
 def _sorted_links(colours: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     """Links and their weights, lightest first. Link 2p leads right from pixel p, and link 2p + 1 down."""
     count = len(colours)
-    weights = np.empty(2 * count, np.uint16)
+    weights: np.ndarray = np.empty(2 * count, np.uint16)
     starts = np.zeros(_HEAVIEST + 2, np.int32)
     for row in range(0, count, width):
         for pixel in range(row, row + width):
@@ -119,7 +119,7 @@ def _merge(
     for pixel in range(count):
         parents[pixel], sizes[pixel], limits[pixel] = pixel, 1, scale
 
-    def join(first: int, second: int) -> int:
+    def join(first: int, second: int) -> np.uint32:
         smaller = first if sizes[first] < sizes[second] else second
         larger = np.uint32(first + second - smaller)
         parents[smaller] = larger
