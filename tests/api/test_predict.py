@@ -95,11 +95,11 @@ def test_bad_usage_is_refused_before_the_model_loads(cli, blobs_as_the_model, ar
 
 def test_unreadable_files_are_named_and_the_rest_is_done(cli):
     pictures("in/b.png", "in/d.png")
-    Path("in/a.jpg").write_text("no")
+    Path("in/a.HEIC").write_text("no")
     Path("in/c.mp4").write_text("no")
     outcome = cli("predict", "in", "--json", "--out", "all.jsonl", "--draw", "out")
     assert outcome.code == 2
-    assert "in/a.jpg" in outcome.err and "in/c.mp4" in outcome.err
+    assert "in/a.HEIC" in outcome.err and "in/c.mp4" in outcome.err
     assert [json.loads(line)["image"] for line in outcome.out.splitlines()] == ["in/b.png", "in/d.png"]
     assert (Path("all.jsonl").read_text(), files_in("out")) == (outcome.out, ["b.png", "d.png"])
     with pytest.raises(UnreadableInputs) as caught:

@@ -19,10 +19,9 @@ METHODS = ("greedy", "one-pass", "soft", "merge", "none")
 Boxes = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
-# Loading Numba takes longer than a whole one-picture prediction. So `suppress` compares boxes in a plain
-# table until that has cost about as much as the loading would, and uses the compiled grid from then on.
-_TABLE_MAX_BOXES = 1000
-_TABLE_OVERHEAD = 15_000  # what one call costs beside its cells, in cells
+# Loading Numba takes longer than a whole one-picture prediction, and doubles its memory. So `suppress`
+# compares boxes in a plain table, until large tables have cost about as much time as the loading would.
+_TABLE_CHEAP_BOXES, _TABLE_MAX_BOXES = 300, 1000
 _table_cells_left = 100_000_000
 
 
@@ -115,7 +114,8 @@ def _suppressors(boxes: Boxes, classes: Indices, iou: float, one_pass: bool, bes
     """For each ranked box, the rank of a box that suppresses it (the best one if `best`), or -1."""
     global _table_cells_left
     count = len(boxes)
-    _table_cells_left -= count * count + _TABLE_OVERHEAD if count <= _TABLE_MAX_BOXES else _table_cells_left
+    if count > _TABLE_CHEAP_BOXES:
+        _table_cells_left = _table_cells_left - count * count if count <= _TABLE_MAX_BOXES else 0
     if _table_cells_left > 0:
         return _suppressors_by_table(boxes, classes, iou, one_pass)
 

@@ -21,6 +21,8 @@ VIDEO_SUFFIXES = frozenset(
     {".3gp", ".asf", ".avi", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg", ".mjpg", ".mkv"}
     | {".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".y4m"}
 )
+# Phones save these. They cannot be decoded, but must be named rather than passed over in silence.
+_UNSUPPORTED_SUFFIXES = frozenset({".heic", ".heif", ".jxl"})
 _LARGEST_DOWNLOAD = 64 << 20
 _ADDRESS = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
 _CAMERA = re.compile(r"camera:(.+)|(\d{1,2})|(/dev/video\d+|/dev/v4l/.+)")
@@ -123,7 +125,7 @@ def _plain(text: str) -> str:
 
 def _is_media(name: str) -> bool:
     suffix = os.path.splitext(name)[1].lower()
-    return suffix in PICTURE_SUFFIXES or suffix in VIDEO_SUFFIXES
+    return suffix in PICTURE_SUFFIXES or suffix in VIDEO_SUFFIXES or suffix in _UNSUPPORTED_SUFFIXES
 
 
 def _natural(name: str) -> list[Any]:
