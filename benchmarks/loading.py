@@ -58,7 +58,7 @@ def make_sets(folder: Path, count: int) -> int:
     (folder / "coco/labels.json").write_text(json.dumps(document))
     (folder / "yolo/data.yaml").write_text(f"train: images\nnames: {CLASSES}\n")
     for format in PEERS:
-        os.symlink(folder / "pictures", folder / format / "images")
+        os.symlink("../pictures", folder / format / "images")
     # Far enough down that no picture is found near it.
     (folder / "coco-labels/only/here").mkdir(parents=True)
     os.link(folder / "coco/labels.json", folder / "coco-labels/only/here/labels.json")

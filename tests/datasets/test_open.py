@@ -237,3 +237,16 @@ def test_one_file_over_split_folders_is_divided_except_for_scoring(folder):
     folder.coco("x.json", {1: "train/1.jpg", 2: "test/1.jpg"}, [(1, 1, [1, 1, 5, 5])], {1: "cat"})
     assert sizes(open_dataset(folder)) == {"train": 1, "test": 1}
     assert sizes(open_dataset(folder, need_pictures=False)) == {"train": 2}
+
+
+@pytest.mark.parametrize("format", ["cvat", "csv"])
+def test_splits_stated_in_the_labels_find_their_own_pictures(folder, format):
+    folder.pictures("images/Train/1.jpg", "images/Validation/1.jpg")
+    image = '<image name="1.jpg" subset="{}"><box label="cat" xtl="1" ytl="1" xbr="5" ybr="5"/></image>'
+    folder.write("x.xml", f"<annotations>{image.format('Train')}{image.format('Validation')}</annotations>")
+    folder.write("x.csv", "split,file,xmin,ymin,xmax,ymax\ntrain,1.jpg,1,1,5,5\nval,1.jpg,1,1,5,5")
+    found = {name: split.paths for name, split in open_dataset(folder, format=format).items()}
+    assert found == {
+        "train": [str(folder / "images/Train/1.jpg")],
+        "val": [str(folder / "images/Validation/1.jpg")],
+    }

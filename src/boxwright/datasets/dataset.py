@@ -24,7 +24,10 @@ class Finding:
         return f"{self.file}{f', line {self.line}' if self.line else ''}: {self.message}"
 
     def to_dict(self) -> dict[str, object]:
-        return vars(self) | {"message": f"line {self.line}: {self.message}" if self.line else self.message}
+        message = f"line {self.line}: {self.message}" if self.line else self.message
+        # A file name that is not Unicode, as from an old archive, cannot go into JSON as it is.
+        file, message = (text.encode(errors="backslashreplace").decode() for text in (self.file, message))
+        return vars(self) | {"file": file, "message": message}
 
 
 @dataclass(frozen=True, eq=False)

@@ -100,7 +100,10 @@ def pair(draft: Draft, finder: PictureFinder, per_picture: bool) -> list[str | N
         sources = [file[: file.rfind(os.sep)] for file in draft.files]
         paths = list(map(partial(_pair_file, finder), draft.files, sources, draft.references))
     else:
-        sources, paths = draft.files, finder.find_references(draft.references, draft.files)
+        sources = list(draft.files)
+        for entry, split in draft.stated_splits.items():  # as if the file had a part for each split
+            sources[entry] += os.sep + split
+        paths = finder.find_references(draft.references, sources)
     if finder.repeated:
         # Where splits number their pictures alike, a missing one must not be borrowed from another split.
         for entry, (source, path) in enumerate(zip(sources, paths, strict=True)):

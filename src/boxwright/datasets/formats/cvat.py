@@ -19,8 +19,10 @@ def read(file: str, draft: Draft) -> None:
     frames = {}
     for image in root.iterchildren("image"):
         size = declared_size(image.get("width")), declared_size(image.get("height"))
-        frames[image.get("id")] = entry = draft.add_entry(file, image.get("name", ""), *size)
-        if split := split_of_name(image.get("subset", "")):
+        subset, name = image.get("subset", ""), image.get("name", "")
+        # A project's export has a folder for each subset, whose pictures may be named alike.
+        frames[image.get("id")] = entry = draft.add_entry(file, f"{subset}/{name}" if subset else name, *size)
+        if split := split_of_name(subset):
             draft.stated_splits[entry] = split
         for shape in image.iterchildren("*"):
             _read_shape(shape, shape.get("label", ""), file, entry, draft)

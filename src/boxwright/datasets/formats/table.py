@@ -113,7 +113,7 @@ def _read_file(file: str, draft: Draft, display_names: dict[str, str]) -> None:
         raise LabelError(file, "no heading such as filename, class, xmin, ymin, xmax, ymax was found")
     as_corners = "x2" in layout.columns and "y2" in layout.columns
     sides = ("x1", "y1", "x2", "y2") if as_corners else ("x1", "y1", "w", "h")
-    entries: dict[str, int] = {}
+    entries: dict[tuple[str, str | None], int] = {}
     heading: list[str] = []
     boxes = []
     rows = list(_rows(text, layout.delimiter, file))
@@ -141,17 +141,17 @@ def _read_file(file: str, draft: Draft, display_names: dict[str, str]) -> None:
         except ValueError as error:
             draft.bad_row(file, error, line)
             continue
-        if picture not in entries:
-            entries[picture] = draft.add_entry(
-                file, picture, *(declared_size(cells.get(side, 0)) for side in ("width", "height"))
-            )
-            if split := split_of_name(cells.get("split", "")):
-                draft.stated_splits[entries[picture]] = split
+        split = split_of_name(cells["split"]) if "split" in cells else None
+        if (entry := entries.get((picture, split))) is None:
+            size = (declared_size(cells.get(side, 0)) for side in ("width", "height"))
+            entry = entries[picture, split] = draft.add_entry(file, picture, *size)
+            if split:
+                draft.stated_splits[entry] = split
         if numbers:  # a row without a box lists a background picture
             a, b, c, d = numbers
             corners = (a, b, c, d) if as_corners else (a, b, a + c, b + d)
             flags = is_true(cells.get("crowd")), is_true(cells.get("difficult"))
-            boxes.append((entries[picture], display_names.get(name, name), corners, line, flags))
+            boxes.append((entry, display_names.get(name, name), corners, line, flags))
 
     within_one = [corners for _, _, corners, _, _ in boxes if max(corners) <= _LARGEST_FRACTION]
     fractions = 2 * len(within_one) > len(boxes) and (
