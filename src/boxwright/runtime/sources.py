@@ -47,11 +47,11 @@ class Input:
 def find_inputs(sources: Sources, skip: Iterable[Path] = ()) -> list[Input]:
     """Expand folders and patterns, leaving out the folders in `skip`. A file named twice counts once."""
     single = isinstance(sources, str | os.PathLike | bytes | Image.Image | int)
-    if single or (isinstance(sources, np.ndarray) and sources.ndim != 4) or not isinstance(sources, Iterable):
-        sources = [sources]
+    single = single or (isinstance(sources, np.ndarray) and sources.ndim != 4)
+    several: Iterable[Any] = sources if isinstance(sources, Iterable) and not single else [sources]
     skipped = {os.path.realpath(folder) for folder in skip}
     inputs: dict[object, Input] = {}
-    for position, source in enumerate(sources):  # type: ignore[arg-type]
+    for position, source in enumerate(several):
         if isinstance(source, str | os.PathLike | int):
             for item in _expand(str(source) if isinstance(source, int) else os.fspath(source), skipped):
                 inputs.setdefault(os.path.abspath(item.source) if item.is_file else item.source, item)
