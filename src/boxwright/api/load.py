@@ -84,8 +84,12 @@ def model_file(model: PathLike, preferred: tuple[str, ...] = MODEL_FILES) -> Pat
     if not file.is_file():
         kind = entry.implementation(f"the first use of {entry.name}")
         from boxwright.exporting.onnx_file import write_onnx
+        from boxwright.exporting.parity import ExportMismatchError
 
         say(f"Fetching {entry.repository} and converting it to ONNX. This is done only once.")
         network = kind(None, True, **entry.settings)
-        write_onnx(network, network.published_card(entry.name), file)
+        try:
+            write_onnx(network, network.published_card(entry.name), file)
+        except ExportMismatchError as error:
+            raise InputError(f"{entry.name} does not convert to ONNX: {error}") from error
     return file

@@ -7,6 +7,8 @@ import numpy as np
 import onnx
 
 from boxwright.core.errors import InputError
+from boxwright.media.scaling import fitted_size
+from boxwright.runtime.exported_detector import longer_side
 from boxwright.runtime.network_detector import Engine
 from boxwright.runtime.onnx_runtime import open_onnx
 
@@ -18,28 +20,30 @@ class ExportMismatchError(RuntimeError):
     """The exported graph and its model disagree."""
 
 
-def checked(model: onnx.ModelProto, reference: Engine, path: Path) -> bytes:
-    """The bytes of `model`, if it agrees with `reference` at batch 1 and 3, on shapes that were not traced."""
+def checked(model: onnx.ModelProto, reference: Engine | None, path: Path) -> bytes:
+    """The bytes of `model`, if it agrees with `reference` at batch 1 and 3, on untraced shapes.
+
+    With no reference, it only has to run and give numbers.
+    """
     content, random = model.SerializeToString(), np.random.default_rng(0)
     try:
         exported = open_onnx(path, content)
     except InputError as error:
         raise ExportMismatchError(f"{error}, so it was not written") from error
-    size = exported.card.size
-    for count, height, width in ((1, size * 3 // 4, size), (3, size, size * 2 // 5 + 1)):
+    for count, aspect in ((1, (4, 3)), (3, (2, 5))):
+        width, height = fitted_size(*aspect, longer_side(exported.card, *aspect))
         # Smooth blobs excite a trained network more like real pictures than pixel noise does.
         coarse = random.integers(256, size=(count, 12, 12, 3), dtype=np.uint8)
         pictures = np.stack([cv2.resize(blobs, (width, height)) for blobs in coarse])
-        expected = _rows(reference, pictures)
+        heading = f"{path} was not written: on {count} x {width}x{height} pictures, the ONNX graph"
         try:
-            gap = _gap(expected, _rows(exported.engine, pictures))
-            problem = None if gap <= TOLERANCE else f"differs from the model by {gap:.3g}"
+            found = _rows(exported.engine, pictures)
         except Exception as error:  # ONNX Runtime's errors share no base class
-            problem = f"fails ({str(error).rpartition('Status Message: ')[2].strip()[:200]})"
-        if problem:
-            raise ExportMismatchError(
-                f"{path} was not written: on {count} x {width}x{height} pictures, the ONNX graph {problem}"
-            )
+            cause = " ".join(str(error).rpartition("Status Message: ")[2].split())[:200]
+            raise ExportMismatchError(f"{heading} fails ({cause})") from error
+        gap = _gap(found if reference is None else _rows(reference, pictures), found)
+        if not gap <= TOLERANCE:
+            raise ExportMismatchError(f"{heading} differs from the model by {gap:.3g}")
     return content
 
 

@@ -7,16 +7,22 @@ import onnx
 
 from boxwright.core.card import Card
 from boxwright.runtime.detector import MAX_DETECTIONS
+from boxwright.runtime.exported_detector import longer_side
 from boxwright.runtime.graph_interface import CANDIDATE_SCORES, SCALED, SCALED_BOXES
 
 _BEFORE = """
 before (uint8[batch, height, width, 3] pictures) => (uint8[batch, scaled_height, scaled_width, 3] scaled)
-<float size = {{{size}}}, float one = {{1}}, int64[4] xyxy = {{1, 0, 1, 0}}>
+<float size = {{{size}}}, float shorter_limit = {{{shorter}}}, float one = {{1}}, int64[4] xyxy = {{1, 0, 1, 0}}>
 {{
     shape = Shape <start = 1, end = 3> (pictures)
     lengths = Cast <to = 1> (shape)
     longer = ReduceMax (lengths)
-    stretched = Mul (lengths, size)
+    shorter = ReduceMin (lengths)
+    product = Mul (longer, shorter_limit)
+    longer_at_limit = Div (product, shorter)
+    whole_longer = Round (longer_at_limit)
+    new_longer = Min (whole_longer, size)
+    stretched = Mul (lengths, new_longer)
     exact = Div (stretched, longer)
     rounded = Round (exact)
     fitted = Max (rounded, one)
@@ -79,7 +85,7 @@ def wrap(bare: onnx.ModelProto, card: Card, raw: bool = False) -> onnx.ModelProt
 
     The candidates stay among its outputs, so that thresholds and NMS can be chosen again when it is run.
     """
-    before = onnx.parser.parse_graph(_BEFORE.format(size=card.size))
+    before = onnx.parser.parse_graph(_BEFORE.format(size=card.size, shorter=longer_side(card, 1, 1)))
     ends = [onnx.parser.parse_graph(_AFTER.format(classes=len(card.names)))]
     if not raw:
         ends.append(onnx.parser.parse_graph(_detections(card)))

@@ -21,6 +21,7 @@ from boxwright.core.errors import InputError
 from boxwright.networks import hub_files
 from boxwright.nn.backbone import PADDING_GREY
 from boxwright.nn.network import Network, Recipe, Targets
+from boxwright.runtime.exported_detector import SHORTER_SIDE
 
 THRESHOLD = 0.5  # transformers' own default
 LARGEST_TRAINING_SIZE = 640
@@ -41,6 +42,7 @@ class Inputs(msgspec.Struct, frozen=True):
     """How a model wants its pictures."""
 
     size: int  # the longer side
+    shorter: int | None  # a limit on the shorter side too
     stretch: tuple[int, int] | None  # height and width, for a model that does not keep the aspect ratio
     mean: list[float]  # in grey levels
     std: list[float]
@@ -51,10 +53,9 @@ class Inputs(msgspec.Struct, frozen=True):
         mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else ([0], [1])
         sides = {name: side for name, side in dict(processor.size).items() if side}
         stretch = (sides["height"], sides["width"]) if "height" in sides else None
-        size = max(sides.values())
-        if shorter := sides.get("shortest_edge"):  # we fix the longer side: take that of a 4:3 picture
-            size = min(shorter * 4 // 3, sides.get("longest_edge", 2 * shorter))
-        return cls(size, stretch, [unit * value for value in mean], [unit * value for value in std])
+        shorter = sides.get("shortest_edge")
+        size = sides.get("longest_edge", 2 * shorter) if shorter else max(sides.values())
+        return cls(size, shorter, stretch, [unit * value for value in mean], [unit * value for value in std])
 
 
 class HubNetwork(Network):
@@ -120,7 +121,7 @@ class HubNetwork(Network):
         counts = Counter(names)
         return Card(
             model=name,
-            settings=self.settings,
+            settings={"repository": self.settings["repository"], SHORTER_SIDE: self.inputs.shorter},
             names=[f"{n} {i}" if counts[n] > 1 else n for n, i in zip(names, self.columns, strict=True)],
             class_ids=list(self.columns),
             size=self.inputs.size,

@@ -8,8 +8,8 @@ import onnxruntime
 
 from boxwright.core.card import Card
 from boxwright.core.errors import InputError
+from boxwright.runtime.exported_detector import ExportedDetector
 from boxwright.runtime.graph_interface import CANDIDATE_BOXES, CANDIDATE_SCORES, PICTURES
-from boxwright.runtime.network_detector import NetworkDetector
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
@@ -19,12 +19,10 @@ def session_options() -> onnxruntime.SessionOptions:
     options.log_severity_level = 4  # its failures arrive as exceptions too
     # Idle workers that spin would take the cores from decoding the next picture.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # On CPUs without VNNI, its fastest INT8 kernels overflow.
-    options.add_session_config_entry("session.x64quantprecision", "1")
     return options
 
 
-def open_onnx(file: Path, content: bytes | None = None, cuda: bool = False) -> NetworkDetector:
+def open_onnx(file: Path, content: bytes | None = None, cuda: bool = False) -> ExportedDetector:
     """The model in `file`, or in `content` if it is not written yet."""
     if cuda and CUDA not in onnxruntime.get_available_providers():
         raise InputError(
@@ -55,4 +53,4 @@ def open_onnx(file: Path, content: bytes | None = None, cuda: bool = False) -> N
         boxes, scores = session.run([CANDIDATE_BOXES, CANDIDATE_SCORES], {PICTURES: pictures})
         return boxes, scores
 
-    return NetworkDetector(card, run)
+    return ExportedDetector(card, run)

@@ -4,6 +4,7 @@ Only the bare network inside the file is compiled, since scaling and NMS are don
 """
 
 import threading
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,15 @@ import numpy as np
 
 from boxwright.core.card import METADATA_KEY, Card
 from boxwright.core.errors import InputError, require_extra
+from boxwright.runtime.exported_detector import ExportedDetector
 from boxwright.runtime.graph_interface import CANDIDATE_SCORES, SCALED, SCALED_BOXES
-from boxwright.runtime.network_detector import NetworkDetector
 from boxwright.runtime.openvino_import import import_openvino
 
+_FIXED_SHAPES, _MOST_FIXED_SHAPES = 2, 8
+_AGREEMENT = 0.05  # a relative difference, which leaves room for bfloat16's rounding
 
-def open_openvino(file: Path) -> NetworkDetector:
+
+def open_openvino(file: Path) -> ExportedDetector:
     require_extra("openvino", "the openvino runtime")
     openvino = import_openvino()
     core = openvino.Core()
@@ -36,15 +40,51 @@ def open_openvino(file: Path) -> NetworkDetector:
     for consumer in tensors[SCALED].get_target_inputs():
         consumer.replace_source_output(pictures.output(0))
     bare = openvino.Model([tensors[SCALED_BOXES], tensors[CANDIDATE_SCORES]], [pictures])
-    return NetworkDetector(card, _Engine(core, bare))
+    return ExportedDetector(card, _Engine(core, bare))
 
 
 class _Engine:
+    """Compiles the network for each of the first shapes it meets, and then once for all shapes.
+
+    Fixed shapes run faster, and most jobs have one or two. OpenVINO's code for any shape also gets some
+    INT8 graphs wrong, in silence, so it is used only if it agrees with a fixed one.
+    """
+
     def __init__(self, core: Any, model: Any) -> None:
-        self.request = core.compile_model(model, "CPU").create_infer_request()
+        self.core, self.model = core, model
+        self.fixed: dict[tuple[int, ...], Any] = {}  # requests by shape, oldest first
         self.lock = threading.Lock()  # one picture at a time already uses every core
 
     def __call__(self, pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         with self.lock:
-            boxes, scores = self.request.infer([pictures]).to_tuple()
+            boxes, scores = self._request(pictures).infer([pictures]).to_tuple()
         return boxes, scores
+
+    def _request(self, pictures: np.ndarray) -> Any:
+        if pictures.shape not in self.fixed:
+            if len(self.fixed) >= _FIXED_SHAPES and self._flexible:
+                return self._flexible
+            if len(self.fixed) >= _MOST_FIXED_SHAPES:
+                del self.fixed[next(iter(self.fixed))]
+            self.fixed[pictures.shape] = self._compile(pictures.shape)
+        return self.fixed[pictures.shape]
+
+    @cached_property
+    def _flexible(self) -> Any:
+        """The request for any shape, or None if it gets the last picture of a fixed shape wrong."""
+        flexible, fixed = self._compile((-1, -1, -1, 3)), next(iter(self.fixed.values()))
+        pictures = fixed.get_input_tensor().data.copy()
+        # Sorted, since near ties may reorder a set's candidates.
+        expected, found = (
+            [np.sort(a, axis=1) for a in r.infer([pictures]).to_tuple()] for r in (fixed, flexible)
+        )
+        gaps = [
+            np.abs(old - new).sum() / (np.abs(old).sum() + 1e-9)
+            for old, new in zip(expected, found, strict=True)
+        ]
+        return flexible if max(gaps) <= _AGREEMENT else None
+
+    def _compile(self, shape: tuple[int, ...]) -> Any:
+        shaped = self.model.clone()
+        shaped.reshape(list(shape))
+        return self.core.compile_model(shaped, "CPU").create_infer_request()
