@@ -13,9 +13,7 @@ _PICTURE_NAME = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp|gif)($|\?)", re.IGNOREC
 
 def recognises(head: str) -> bool:
     has_shapes = '"original_width"' in head or re.search(r'"(rectangle|polygon|ellipse)labels"\s*:', head)
-    return head.lstrip()[:1] in ("[", "{") and bool(
-        has_shapes or re.search(r'"was_cancelled"|"file_upload"', head)
-    )
+    return bool(has_shapes or re.search(r'"was_cancelled"|"file_upload"', head))
 
 
 def read(file: str, draft: Draft) -> None:
