@@ -2,8 +2,11 @@
 
 Neither side reduces the picture. OpenCV's edge boxes has no edge detector of its own, so it is handed our
 edge map before its clock starts; our time includes making that map.
+
+OpenCV's quality mode takes a minute and a half on the large picture, so that row needs BOXWRIGHT_SLOW=1.
 """
 
+import os
 import subprocess
 import sys
 import time
@@ -19,6 +22,8 @@ from benchmarks.harness import DATA, PEER_PYTHON, Row, in_own_process, median_se
 TOP = 1000
 SIZES = ("500x375", "1920x1080")
 METHODS = ("selective search, fast", "selective search, quality", "edge boxes")
+JOBS = [f"{method}, {size}" for method in METHODS for size in SIZES]
+SKIPPED = () if os.environ.get("BOXWRIGHT_SLOW") else ("selective search, quality, 1920x1080",)
 COMMAND_PICTURES = (1, 9)
 
 _PEER_COMMAND = """
@@ -68,26 +73,30 @@ def _seconds(job: Callable[[], Any]) -> float:
     return once if once > 1.5 else median_seconds(job, repeats=3)
 
 
-def ours(scratch: str) -> tuple[list[float], list[str]]:
+def _times(jobs: list[Callable[[], Any]]) -> dict[str, float]:
+    return {name: _seconds(job) for name, job in zip(JOBS, jobs, strict=True) if name not in SKIPPED}
+
+
+def ours(scratch: str) -> tuple[dict[str, float], dict[str, str]]:
     from boxwright import propose
     from boxwright.proposals.edge_boxes import EdgeBoxes
     from boxwright.proposals.selective_search import SelectiveSearch
 
-    times = []
+    jobs = []
     pictures = [np.load(f"{scratch}/{size}.npz")["pixels"] for size in SIZES]
     for proposer in (SelectiveSearch(size=1920), SelectiveSearch("quality", size=1920), EdgeBoxes(size=1920)):
         proposer.propose(pictures[0])  # loads the compiled code, as any long-running process has
-        times += [_seconds(partial(proposer.propose, pixels, TOP)) for pixels in pictures]
+        jobs += [partial(proposer.propose, pixels, TOP) for pixels in pictures]
 
-    notes = []
-    for method in ("selective-search", None, "edge-boxes"):  # quality mode would double this file's run time
-        recall = propose(data=DATA / "coco-sample", split="val", method=method).recall if method else {}
+    notes = {}
+    for name, method in ((JOBS[0], "selective-search"), (JOBS[-2], "edge-boxes")):
+        recall = propose(data=DATA / "coco-sample", split="val", method=method).recall
         shares = ", ".join(f"{found[-1]:.3f} at IoU {iou}" for iou, found in recall.items())
-        notes += [shares and f"our recall on coco-sample val at {TOP:,} boxes: {shares}", ""]
-    return times, notes
+        notes[name] = f"our recall on coco-sample val at {TOP:,} boxes: {shares}"
+    return _times(jobs), notes
 
 
-def peer(scratch: str, settings: dict[str, float]) -> list[float]:
+def peer(scratch: str, settings: dict[str, float]) -> dict[str, float]:
     import cv2
 
     def search(pixels: np.ndarray, mode: str) -> Any:
@@ -106,7 +115,7 @@ def peer(scratch: str, settings: dict[str, float]) -> list[float]:
         for each in inputs
     ]
     jobs += [partial(edge_boxes, each["strengths"], each["normals"]) for each in inputs]
-    return [_seconds(job) for job in jobs]
+    return _times(jobs)
 
 
 def _commands(scratch: Path, count: int) -> Row:
@@ -127,7 +136,5 @@ def run(scratch: Path) -> list[Row]:
     settings = in_own_process(prepare, scratch)
     times, notes = in_own_process(ours, scratch)
     peer_times = in_own_process(peer, scratch, settings, peer=True)
-    jobs = [f"{method}, {size}" for method in METHODS for size in SIZES]
-    measured = zip(jobs, times, peer_times, notes, strict=True)
-    rows = [Row(job, seconds, "OpenCV", peer_seconds, note) for job, seconds, peer_seconds, note in measured]
+    rows = [Row(job, times[job], "OpenCV", peer_times[job], notes.get(job, "")) for job in times]
     return rows + [_commands(scratch, count) for count in COMMAND_PICTURES]

@@ -61,6 +61,16 @@ def test_recall_counts_no_crowds_and_takes_any_proposer(folder):
     assert result.filtering.filter_seconds * result.filtering.windows == pytest.approx(result.seconds)
 
 
+def test_the_command_says_whether_filtering_pays(cli, folder, monkeypatch):
+    monkeypatch.setattr("boxwright.api.load.load", lambda model: Fixed())
+    durations = iter([3.0, 2.0] * 2)  # the proposer's and the detector's, for each picture
+    monkeypatch.setattr(
+        "boxwright.proposals.recall._timed", lambda job, picture, _: (job(picture), next(durations))
+    )
+    run = cli("propose", "--data", folder, "--model", "run", "--top", 1)
+    assert run.out.splitlines()[-1] == "n/N + d/D = 1.50, so filtering does not pay."
+
+
 def test_recall_as_text_and_json(cli, folder):
     assert cli("propose", "--data", folder).out.splitlines()[-1].split() == ["1,000", "1.000", "1.000"]
     (folder / "b.png").write_bytes((folder / "b.png").read_bytes()[:200])
