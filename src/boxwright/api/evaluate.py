@@ -10,14 +10,13 @@ import numpy as np
 from boxwright.core.detections import Detections
 from boxwright.core.errors import InputError, require_choice
 from boxwright.core.files import PathLike
-from boxwright.core.messages import console, counted, say
+from boxwright.core.messages import console, counted, printable, say
 from boxwright.core.nms import METHODS, suppress
 from boxwright.datasets.dataset import Dataset, Split
 from boxwright.datasets.open import open_dataset
 from boxwright.datasets.predictions.joining import find_names, join_predictions, listed
 from boxwright.datasets.predictions.reading import read_predictions
 from boxwright.datasets.split_names import split_of_name, split_of_path
-from boxwright.datasets.summary import printable
 from boxwright.metrics import nms_sweep
 from boxwright.metrics.evaluation import Evaluation
 from boxwright.metrics.evaluator import score

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from boxwright.core.detections import Detections
 from boxwright.core.errors import InputError, require_choice
 from boxwright.core.files import PathLike
-from boxwright.core.messages import counted
+from boxwright.core.messages import counted, printable
 from boxwright.core.nms import METHODS
 from boxwright.runtime.detector import Detector
 from boxwright.runtime.prediction import Prediction, SomeClasses, outputs_kept_on_interrupt
@@ -25,8 +25,6 @@ class UnreadableInputs(InputError):
     """Raised after all the rest was done. `results` has the rest, unless it was streamed."""
 
     def __init__(self, failures: list[InputError]) -> None:
-        from boxwright.datasets.summary import printable
-
         heading = [f"{counted(len(failures), 'input')} could not be read:"] if len(failures) > 1 else []
         super().__init__("\n  ".join([*heading, *(printable(str(error)) for error in failures)]))
         self.failures = failures

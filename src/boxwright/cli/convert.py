@@ -21,8 +21,8 @@ def convert(
 ) -> None:
     """Write a repaired copy of a data set in another format, or in new splits."""
     from boxwright.api.convert import convert
-    from boxwright.core.messages import say
-    from boxwright.datasets.summary import finding_lines, printable, split_line
+    from boxwright.core.messages import printable, say
+    from boxwright.datasets.summary import finding_lines, split_line
 
     result = convert(
         data, out, to, split=split, seed=seed, labels_only=labels_only, format=format, images=images

@@ -1,7 +1,5 @@
 """`boxwright evaluate`."""
 
-import atexit
-import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -55,9 +53,6 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a model, or any tool's predictions."""
-    # Searching Numba's many objects for garbage, on loading and at exit, took a quarter of a short run.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     from boxwright.api.evaluate import evaluate
 
     evaluation = evaluate(

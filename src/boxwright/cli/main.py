@@ -1,11 +1,14 @@
 """The `boxwright` command. Each verb's module imports its work only when it runs, so help is instant."""
 
+import atexit
+import gc
 import sys
 
 import typer
 
 from boxwright.cli import check, convert, demo, evaluate, export, models, predict, propose, train
 from boxwright.core.errors import InputError
+from boxwright.core.messages import printable
 
 _INTERRUPTED = 130  # what Typer makes of Ctrl-C; our documented codes are 0, 1 and 2
 
@@ -31,11 +34,14 @@ for command in (
 
 
 def main() -> None:
+    # Searching the libraries' many objects for garbage, on import and at exit, is a quarter of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(*map(printable, f"error: {error}".split("\n")), sep="\n", file=sys.stderr)
         sys.exit(2)
     except SystemExit as stop:
         sys.exit(1 if stop.code == _INTERRUPTED else stop.code)

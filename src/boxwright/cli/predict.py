@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from boxwright.cli.options import Agnostic, Json, Nms, NmsIou, print_json
-from boxwright.core.messages import console, counted, say
+from boxwright.core.messages import console, counted, printable, say
 
 if TYPE_CHECKING:
     from boxwright.core.detections import Detections
@@ -111,8 +111,8 @@ def _with_progress(results: Iterator["Detections"]) -> Iterator["Detections"]:
 
 
 def _as_text(found: "Detections") -> str:
-    names = [_shown(name) for name in found.class_names]
-    place = _shown(found.image or "")
+    names = [printable(name) for name in found.class_names]
+    place = printable(found.image or "")
     if found.frame is not None:
         place += f" frame {found.frame} at {found.time:.2f} s"
     tally = ", ".join(f"{count} {name}" for name, count in Counter(names).most_common())
@@ -121,11 +121,3 @@ def _as_text(found: "Detections") -> str:
     for name, score, box in zip(names, found.scores.tolist(), found.boxes.tolist(), strict=True):
         lines.append(f"  {name:<{width}}  {score:.2f} " + "".join(f" {side:5.0f}" for side in box))
     return "\n".join(lines)
-
-
-def _shown(name: str) -> str:
-    if name.isprintable():  # spares the usual run a slow import
-        return name
-    from boxwright.datasets.summary import printable
-
-    return printable(name)

@@ -16,7 +16,7 @@ def console() -> "Console":
 
 
 def say(message: str) -> None:
-    console().print(message)
+    console().print(*map(printable, message.split("\n")), sep="\n")
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
@@ -27,3 +27,10 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 def clock(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest:02d} s" if minutes else f"{rest} s"
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that a name cannot steer the terminal."""
+    return "".join(
+        mark if mark.isprintable() or mark in "\u200c\u200d\u3000\xa0" else ascii(mark)[1:-1] for mark in text
+    )

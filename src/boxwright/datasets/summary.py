@@ -6,18 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from boxwright.core.files import PathLike
-from boxwright.core.messages import counted
+from boxwright.core.messages import counted, printable
 from boxwright.datasets.dataset import Dataset, Finding
 from boxwright.datasets.inspection import CheckResult, label_findings
 
 _MOST_LINES = 8
-
-
-def printable(text: str) -> str:
-    """`text` with control characters spelled out, so that a name cannot steer the terminal."""
-    return "".join(
-        mark if mark.isprintable() or mark in "\u200c\u200d\u3000\xa0" else ascii(mark)[1:-1] for mark in text
-    )
 
 
 def describe(finding: Finding, root: PathLike) -> str:

@@ -2,8 +2,7 @@
 
 from rich.cells import cell_len
 
-from boxwright.core.messages import counted
-from boxwright.datasets.summary import printable
+from boxwright.core.messages import counted, printable
 from boxwright.metrics.evaluation import Evaluation
 from boxwright.report.advice import KIND_TITLES, first_ap_name, headline, next_steps
 from boxwright.report.wording import fraction, shorten
