@@ -23,9 +23,7 @@ def demo(
     if json:
         print_json(result)
         return
-    print(
-        f"\nAP {result['AP']:.3f} and AP50 {result['AP50']:.3f} on {result['pictures']} {result['split']} pictures."
-    )
+    print("\nAP {AP:.3f} and AP50 {AP50:.3f} on {pictures} {split} pictures.".format(**result))
     if "photo" in result:
         seen = ", ".join(found["label"] for found in result["photo"]["detections"])
         print(f"With no training, detr found in {Path(result['photo']['image']).name}: {seen or 'nothing'}.")

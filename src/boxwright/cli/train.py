@@ -57,9 +57,7 @@ def train(
         print_json(result)
         return
     run = result["run"]
-    print(
-        f"Validation AP {result['AP'] or 0:.3f}, AP50 {result['AP50'] or 0:.3f}, after {clock(result['seconds'])}."
-    )
+    print(f"Validation AP {result['AP']:.3f}, AP50 {result['AP50']:.3f}, after {clock(result['seconds'])}.")
     print(f"  where it fails   {Path(run, 'report.html')}")
     print(f"  use it           boxwright predict PICTURES --model {quote(run)} --draw drawn")
     if "test" in result["splits"]:

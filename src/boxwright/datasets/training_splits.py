@@ -47,7 +47,7 @@ def training_splits(dataset: Dataset, seed: int) -> tuple[Split, Split]:
             say(f"No validation split: holding out {len(held):,} of the {len(train):,} training pictures.")
             return rest, held
     say(
-        "Too few labelled pictures to hold any out: scores are on the training pictures, and flatter the model."
+        "Too few pictures to hold any out: scores are on the training pictures, and flatter the model."
     )
     return train, train
 

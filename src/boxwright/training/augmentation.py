@@ -24,10 +24,12 @@ class Augmentation(msgspec.Struct, frozen=True):
 _SIDES = """
     left right lhs rhs lh rh lft rgt clockwise anticlockwise counterclockwise cw ccw east west eastbound
     westbound northeast northwest southeast southwest port starboard links rechts linke rechte gauche droite
-    droit izquierda izquierdo derecha derecho sinistra sinistro destra destro esquerda esquerdo direita direito
+    droit izquierda izquierdo derecha derecho sinistra sinistro destra destro esquerda esquerdo
+    direita direito
 """
 _SIGNS = """
-    zero one two three four five six seven eight nine digit digits letter letters character char slash backslash
+    zero one two three four five six seven eight nine digit digits letter letters character char
+    slash backslash
 """
 _MIRROR_WORDS = frozenset((_SIDES + _SIGNS).split())
 _MIRROR_PARTS = re.compile(

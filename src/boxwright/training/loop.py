@@ -20,6 +20,7 @@ from boxwright.training.trainer import Trainer
 from boxwright.training.validation import Validator
 
 VALIDATE_AT = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9)  # shares of the run; the end is always scored too
+LONG_EPOCH = 200  # steps; validation waits for the end of an epoch unless it is longer
 CHECKPOINT_SECONDS = 15
 MOST_BAD_STEPS_IN_A_ROW = 50
 
@@ -68,8 +69,8 @@ class Loop:
 
                 due = sum(self.progress >= share for share in VALIDATE_AT)
                 epoch_ended = state.step % self.batches.per_epoch == 0
-                # Scores wait for the end of an epoch, unless epochs are so long that one would be missed.
-                if due > state.validations + (not epoch_ended) and self.progress < 1:
+                may_validate = epoch_ended or self.batches.per_epoch > LONG_EPOCH
+                if due > state.validations and may_validate and self.progress < 1:
                     state.validations = due
                     self._validate()
                 elif epoch_ended and self.progress < 1:
