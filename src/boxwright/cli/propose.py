@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from boxwright.cli.options import Format, Images, Json, print_json
-from boxwright.cli.predict import _as_text, _shown, _with_progress
+from boxwright.cli.predict import _as_text, _with_progress
 from boxwright.core.errors import InputError
-from boxwright.core.messages import counted, say
+from boxwright.core.messages import counted, printable, say
 
 if TYPE_CHECKING:
     from boxwright.proposals.recall import Recall
@@ -89,7 +89,7 @@ def _print_recall(result: "Recall", json: bool) -> None:
         print("\n".join(_recall_lines(result)))
     if failures := result.unreadable:
         heading = f"recall leaves out {counted(len(failures), 'unreadable item')}:"
-        raise InputError("\n  ".join([heading, *map(_shown, failures)]))
+        raise InputError("\n  ".join([heading, *map(printable, failures)]))
 
 
 def _recall_lines(result: "Recall") -> list[str]:
