@@ -19,7 +19,7 @@ RUNTIMES = ("onnxruntime", "openvino", "cuda")
 def load(model: PathLike | Detector, *, runtime: str | None = None) -> Detector:
     """Open a run folder, a model file, a catalog name with published weights, or `hf:<id>`.
 
-    `runtime` runs the ONNX file: 'onnxruntime' (the default), 'openvino' or 'cuda'. None imports torch.
+    An ONNX file needs no torch. `runtime` runs it: 'onnxruntime' (the default), 'openvino' or 'cuda'.
     """
     if runtime is not None:
         require_choice("runtime", runtime, RUNTIMES)

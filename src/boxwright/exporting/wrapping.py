@@ -12,7 +12,8 @@ from boxwright.runtime.graph_interface import CANDIDATE_SCORES, SCALED, SCALED_B
 
 _BEFORE = """
 before (uint8[batch, height, width, 3] pictures) => (uint8[batch, scaled_height, scaled_width, 3] scaled)
-<float size = {{{size}}}, float shorter_limit = {{{shorter}}}, float one = {{1}}, int64[4] xyxy = {{1, 0, 1, 0}}>
+<float size = {{{size}}}, float shorter_limit = {{{shorter}}}, float one = {{1}},
+ int64[4] xyxy = {{1, 0, 1, 0}}>
 {{
     shape = Shape <start = 1, end = 3> (pictures)
     lengths = Cast <to = 1> (shape)

@@ -34,7 +34,13 @@ def open_openvino(file: Path) -> ExportedDetector:
     card = Card.from_metadata(metadata, file)
 
     tensors = {name: port for node in whole.get_ops() for port in node.outputs() for name in port.get_names()}
-    if not {SCALED, SCALED_BOXES, CANDIDATE_SCORES} <= set(tensors):
+    complete = {SCALED, SCALED_BOXES, CANDIDATE_SCORES} <= set(tensors)
+    if not (
+        complete
+        and tensors[CANDIDATE_SCORES]
+        .get_partial_shape()
+        .compatible(openvino.PartialShape([-1, -1, len(card.names)]))
+    ):
         raise InputError(f"{file}: the graph does not fit its model card; export the model again")
     pictures = openvino.opset13.parameter([-1, -1, -1, 3], np.uint8)
     for consumer in tensors[SCALED].get_target_inputs():
