@@ -49,19 +49,20 @@ class Mode:
     colour_spaces: tuple[str, ...]
     scales: tuple[int, ...]
     strategies: tuple[Strategy, ...]
+    nms_iou: float  # more hierarchies repeat each other more, so they are thinned harder
 
 
 # The paper's colour spaces and strategies, with OpenCV's scales: 12 hierarchies, and 100.
 MODES = {
-    "fast": Mode(("HSV", "Lab"), (150, 300, 450), _STRATEGIES[:2]),
-    "quality": Mode(tuple(COLOUR_SPACES), (150, 300, 450, 600, 750), _STRATEGIES),
+    "fast": Mode(("HSV", "Lab"), (150, 300, 450), _STRATEGIES[:2], 0.75),
+    "quality": Mode(tuple(COLOUR_SPACES), (150, 300, 450, 600, 750), _STRATEGIES, 0.65),
 }
 
 
 class SelectiveSearch(Proposer):
     def __init__(self, mode: str = "fast", *, size: int = SIZE) -> None:
         require_choice("mode", mode, MODES)
-        super().__init__("selective-search", size, nms_iou=0.75)
+        super().__init__("selective-search", size, MODES[mode].nms_iou)
         self.mode = MODES[mode]
 
     def scored_boxes(self, pixels: Pixels) -> Scored:
