@@ -7,10 +7,22 @@ from pathlib import Path
 
 from benchmarks.harness import PEER_PYTHON, table
 
-COMPARISONS = ("detector", "loading", "evaluation", "nms", "tiling", "proposals", "classical", "hub", "runtimes")
+COMPARISONS = (
+    "detector",
+    "loading",
+    "evaluation",
+    "nms",
+    "tiling",
+    "proposals",
+    "classical",
+    "hub",
+    "runtimes",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(COMPARISONS)}; all by default")
+parser.add_argument(
+    "names", nargs="*", metavar="NAME", help=f"any of {', '.join(COMPARISONS)}; all by default"
+)
 names = parser.parse_args().names or COMPARISONS
 if unknown := set(names) - set(COMPARISONS):
     parser.error(f"unknown comparison: {', '.join(sorted(unknown))}")
