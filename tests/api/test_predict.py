@@ -213,3 +213,62 @@ def test_a_picture_in_memory_is_saved_with_its_labels():
     assert np.array_equal(Image.open(sample.path), SCENE)
     with pytest.raises(bw.InputError, match="name a folder"):
         bw.predict(SCENE, out="labels.csv")
+
+
+@pytest.mark.parametrize("ids", [[0, 1, 2], [0, 5, 9], ["r", "g", "b"]])
+def test_one_coco_file_has_scores_and_any_kind_of_id_comes_back(ids):
+    pictures("in/a.png", "in/b.png")
+    model = BlobDetector()
+    model.card = msgspec.structs.replace(model.card, class_ids=ids)
+    bw.predict("in", model=model, out="found.json", to="coco")
+    boxes = json.loads(Path("found.json").read_text())["annotations"]
+    assert [(box["category_id"], box["score"]) for box in boxes] == [(ids[0], 0.9), (ids[1], 0.8)] * 2
+    bw.predict("in", model=model, out="labels", to="coco")
+    assert bw.open_dataset("labels").class_ids == ([1, 2, 3] if ids == [0, 1, 2] else ids)
+    assert bw.evaluate("labels", predictions="found.json").scores["AP"] == 1
+
+
+def test_renamed_prelabel_pictures_are_reported(cli):
+    pictures("in/a/x.png", "in/b/x.png")
+    assert "1 picture got a new name" in cli("predict", "in", "--out", "labels", "--to", "yolo").err
+
+
+def test_earlier_drawings_in_the_folder_are_not_predicted_on(capsys):
+    pictures("in/a.jpg", "in/sub/b.png")
+    film("in/clip.mp4", moving_square(1))
+    bw.predict("in", draw="in/drawn")
+    pictures("in/drawn/mine.png")
+    for source in ("in", "in/**/*.*"):
+        names = {found.image for found in bw.predict(source)}
+        assert names == {"in/a.jpg", "in/clip.mp4", "in/sub/b.png", "in/drawn/mine.png"}
+        assert "Left out 3 earlier drawings" in capsys.readouterr().err
+    os.remove("in/drawn/mine.png")
+    assert len(bw.predict("in/drawn")) == 3
+
+
+def test_an_open_file_or_a_buffer_is_one_picture():
+    pictures("a.png")
+    with open("a.png", "rb") as file:
+        for source in (file, bytearray(Path("a.png").read_bytes())):
+            assert [found.class_names for found in bw.predict(source)] == [["red", "green"]]
+
+
+def test_a_raised_limit_on_boxes_holds_for_tiles():
+    dots = np.zeros((80, 80, 3), np.uint8)
+    dots[::2, ::2, 0] = 255
+    assert len(bw.predict(dots, tile=100, max_detections=5000)[0]) == 1600
+
+
+def test_templates_take_the_place_of_a_model(cli, blobs_as_the_model):
+    board = np.random.default_rng(0).integers(256, size=(64, 96, 3), dtype=np.uint8)
+    pictures("board.png", pixels=board)
+    pictures("chip.png", pixels=board[8:32, 10:40])
+    pictures("screw.png", pixels=board[36:60, 60:84])
+    outcome = cli("predict", "board.png", "--template", "chip.png", "--template", "screw.png", "--json")
+    found = {each["label"]: each["box"] for each in json.loads(outcome.out)["detections"]}
+    assert found == {"chip": [10, 8, 40, 32], "screw": [60, 36, 84, 60]}
+    assert bw.predict(board, template={"part": board[8:32, 10:40]})[0].class_names == ["part"]
+    for options, cause in ((["chip.png", "--model", "run"], "leave out --model"), (["no.png"], "no.png")):
+        outcome = cli("predict", "board.png", "--template", *options)
+        assert (outcome.code, outcome.out, blobs_as_the_model) == (2, "", [])
+        assert cause in outcome.err

@@ -1,7 +1,6 @@
 """`predict`: find objects in pictures, folders, videos, streams and cameras."""
 
-import os
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from difflib import get_close_matches
 from pathlib import Path
@@ -12,13 +11,18 @@ from boxwright.core.errors import InputError, require_choice
 from boxwright.core.files import PathLike
 from boxwright.core.messages import counted, printable
 from boxwright.core.nms import METHODS
+from boxwright.media.pictures import Source
 from boxwright.runtime.detector import Detector
+from boxwright.runtime.places import require_writable
 from boxwright.runtime.prediction import Prediction, SomeClasses, outputs_kept_on_interrupt
 from boxwright.runtime.sources import Input, Sources, find_inputs
 from boxwright.runtime.tiling import TiledDetector
 
 if TYPE_CHECKING:
     from boxwright.runtime.outputs import Output
+
+DEFAULT_MODEL = "detr"
+Templates = Source | Sequence[Source] | Mapping[str, Source | Sequence[Source]]
 
 
 class UnreadableInputs(InputError):
@@ -34,7 +38,8 @@ class UnreadableInputs(InputError):
 def predict(
     sources: Sources,
     *,
-    model: PathLike | Detector = "detr",
+    model: PathLike | Detector | None = None,
+    template: Templates | None = None,
     threshold: float | None = None,
     tile: int | None = None,
     draw: PathLike | None = None,
@@ -53,8 +58,11 @@ def predict(
 
     `sources` is one or several of: a file, folder or pattern; a stream's address; a camera's number; bytes, a
     PIL image or an RGB array. `draw` is a folder for drawn copies. `out` is a new `.jsonl` file, or a new
-    place for labels in the format `to`.
+    place for labels in the format `to`. `model` is detr by default; `template` replaces it with a search for
+    copies of one or several example pictures.
     """
+    if template is not None and (model is not None or runtime is not None):
+        raise InputError("--template takes the place of a model: leave out --model and --runtime")
     require_choice("kind of NMS", nms, METHODS)
     for option, value in (("stride", stride), ("max_detections", max_detections)):
         if value is not None and value < 1:
@@ -67,11 +75,9 @@ def predict(
         )
     output = _choose_output(target, to, inputs, drawings)
     if drawings:
-        _require_writable(drawings)
+        require_writable(drawings)
 
-    from boxwright.api.load import load  # slow to import, so only once the arguments are known to be good
-
-    detector = load(model, runtime=runtime)
+    detector = _choose_detector(model, template, runtime)
     if classes is not None:
         detector = SomeClasses(detector, _labels_of(classes, detector.names))
     if tile is not None:
@@ -90,6 +96,19 @@ def predict(
         error.results = collected
         raise
     return collected
+
+
+def _choose_detector(
+    model: PathLike | Detector | None, template: Templates | None, runtime: str | None
+) -> Detector:
+    """These imports are slow, so they wait until the other arguments are known to be good."""
+    if template is not None:
+        from boxwright.classical.template import detector_from_templates
+
+        return detector_from_templates(template)
+    from boxwright.api.load import load
+
+    return load(DEFAULT_MODEL if model is None else model, runtime=runtime)
 
 
 def _results(
@@ -117,14 +136,7 @@ def _choose_output(
 
     if drawings and drawings.resolve().is_relative_to(out.resolve()):
         raise InputError(f"{drawings}: drawings would pass for pictures here; name a folder outside {out}")
-    _require_writable(out if out.is_dir() else out.parent)
     return Output.choose(out, to, inputs)
-
-
-def _require_writable(folder: Path) -> None:
-    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"{nearest}: not a folder that can be written to")
 
 
 def _labels_of(classes: str | Sequence[str | int], names: Sequence[str]) -> list[int]:

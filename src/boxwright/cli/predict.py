@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from boxwright.cli.options import Agnostic, Json, Nms, NmsIou, print_json
+from boxwright.cli.options import Agnostic, Json, Nms, NmsIou, Runtime, Tile, print_json
 from boxwright.core.messages import console, counted, printable, say
 
 if TYPE_CHECKING:
@@ -26,14 +26,19 @@ def predict(
         ),
     ],
     model: Annotated[
-        str, typer.Option(help="A run folder, a model file, a catalog name or hf:<id>.")
-    ] = "detr",
+        str | None,
+        typer.Option(help="A run folder, a model file, a catalog name or hf:<id>; detr by default."),
+    ] = None,
+    template: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="PICTURE", help="Find copies of this picture instead, with no model; repeatable."
+        ),
+    ] = None,
     threshold: Annotated[
         float | None, typer.Option(min=0, max=1, help="The lowest score to report; the model's by default.")
     ] = None,
-    tile: Annotated[
-        int | None, typer.Option(metavar="PX", help="Also search tiles of this size, for small objects.")
-    ] = None,
+    tile: Tile = None,
     draw: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save copies with the boxes drawn on them here.")
     ] = None,
@@ -55,9 +60,7 @@ def predict(
         int | None,
         typer.Option(min=1, metavar="N", help="The most boxes per picture; 1,000 a tile by default."),
     ] = None,
-    runtime: Annotated[
-        str | None, typer.Option(help="What runs the network: onnxruntime, openvino or cuda.")
-    ] = None,
+    runtime: Runtime = None,
     json: Json = False,
 ) -> None:
     """Find objects in pictures, videos, streams and cameras."""
@@ -66,6 +69,7 @@ def predict(
     results = predict(
         sources,
         model=model,
+        template=template or None,
         threshold=threshold,
         tile=tile,
         draw=draw,

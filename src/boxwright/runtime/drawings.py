@@ -4,20 +4,17 @@ Each drawing carries a mark of its source in its metadata. Drawing that source a
 file of that name is left alone, and the drawing gets a number.
 """
 
-import hashlib
 import os
-from collections.abc import Callable
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from boxwright.core.detections import Detections
 from boxwright.core.files import atomic_path
 from boxwright.media.draw import draw
 from boxwright.media.pictures import Picture
+from boxwright.runtime.marks import mark_for, read_mark
 from boxwright.runtime.sources import Input
 
 _LONGEST_JPEG_SIDE = 65_500
@@ -30,32 +27,21 @@ def save_drawing(folder: Path, item: Input, picture: Picture, found: Detections)
     suffix = Path(item.name or "").suffix
     if suffix.lower() not in (".jpg", ".jpeg", ".png") or max(image.size) > _LONGEST_JPEG_SIDE:
         suffix = ".png" if max(image.size) > _LONGEST_JPEG_SIDE else ".jpg"
-    path, mark = free_path(folder, item, suffix, _picture_comment)
+    path, mark = free_path(folder, item, suffix)
     with atomic_path(path) as scratch:
         if suffix.lower() == ".png":
             notes = PngInfo()
             notes.add_text("comment", mark)
             image.save(scratch, "PNG", pnginfo=notes, compress_level=1)
         else:
-            image.save(
-                scratch, "JPEG", comment=mark, quality=90, subsampling=0
-            )  # thin lines keep their colour
+            # Without subsampling, thin lines keep their colour.
+            image.save(scratch, "JPEG", comment=mark, quality=90, subsampling=0)
 
 
-def free_path(
-    folder: Path, item: Input, suffix: str, comment_of: Callable[[Path], str | None]
-) -> tuple[Path, str]:
+def free_path(folder: Path, item: Input, suffix: str) -> tuple[Path, str]:
     """Where the drawing of `item` may go, and the mark to store in it."""
-    mark = "boxwright " + hashlib.sha256(os.fsencode(item.identity)).hexdigest()[:16]
+    mark = mark_for(item.identity)
     paths = (folder / f"{item.stem}{f'-{number}' if number > 1 else ''}{suffix}" for number in count(1))
     # Only a file can be drawn again: a recording from a camera is the only copy there is.
-    free = (
-        path for path in paths if not os.path.lexists(path) or (item.is_file and comment_of(path) == mark)
-    )
+    free = (path for path in paths if not os.path.lexists(path) or (item.is_file and read_mark(path) == mark))
     return next(free), mark
-
-
-def _picture_comment(path: Path) -> str | None:
-    with suppress(OSError, ValueError, Image.DecompressionBombError), Image.open(path) as image:
-        return os.fsdecode(image.info.get("comment", ""))
-    return None

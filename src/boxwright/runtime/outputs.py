@@ -14,7 +14,7 @@ from boxwright.core.card import Card
 from boxwright.core.detections import Detections
 from boxwright.core.errors import InputError, require_choice
 from boxwright.core.files import atomic_path, write_atomically
-from boxwright.datasets.dataset import Split
+from boxwright.core.messages import say
 from boxwright.datasets.writing import (
     LAYOUTS,
     label_files,
@@ -23,6 +23,7 @@ from boxwright.datasets.writing import (
     write_dataset,
 )
 from boxwright.media.pictures import Picture, read_picture
+from boxwright.runtime.places import require_new_file, require_writable
 from boxwright.runtime.sources import Input, shared_folder
 
 Save = Callable[[Input, Picture, Detections], object]
@@ -49,10 +50,11 @@ class Output:
         is_folder = format not in ("jsonl", implied)
         if is_folder:
             require_unused(path)
-        elif os.path.lexists(path):
-            raise InputError(f"{path}: already exists and is never overwritten; choose a new name")
-        elif format != "jsonl" and not all(item.is_file and item.kind == "picture" for item in inputs):
-            raise InputError(f"{path}: one label file can only refer to picture files; name a folder")
+        else:
+            require_new_file(path)
+            if format != "jsonl" and not all(item.is_file and item.kind == "picture" for item in inputs):
+                raise InputError(f"{path}: one label file can only refer to picture files; name a folder")
+        require_writable(path if path.is_dir() else path.parent)
         return cls(path, format, is_folder)
 
     def open(self, card: Card) -> AbstractContextManager[Save]:
@@ -71,14 +73,14 @@ class Output:
         results: list[Detections] = []
         yield lambda item, picture, found: results.append(found)
         if results:
-            split = _as_split(results, card)
+            split = replace(split_from_detections(results, card.names), class_ids=card.class_ids)
             folder = shared_folder(split.paths)
             names = [
                 os.path.abspath(path).removeprefix(folder).replace(os.sep, "/").lstrip("/")
                 for path in split.paths
             ]
             [(_, content)] = label_files(split, self.format, names)
-            write_atomically(self.path, content)
+            write_atomically(self.path, _with_scores(content, results) if self.format == "coco" else content)
 
     @contextmanager
     def _data_set(self, card: Card) -> Iterator[Save]:
@@ -102,11 +104,18 @@ class Output:
         with tempfile.TemporaryDirectory(prefix=".frames-", dir=beside) as scratch:
             yield save
             if results:
-                write_dataset({"train": _as_split(results, card)}, self.path, self.format)
+                split = split_from_detections(results, card.names)
+                # 0, 1, 2, ... are mostly mere positions, and labelling tools may take id 0 for background.
+                if card.class_ids != list(range(len(card.names))):
+                    split = replace(split, class_ids=card.class_ids)
+                for note in write_dataset({"train": split}, self.path, self.format):
+                    say(f"Labels: {note}.")
 
 
-def _as_split(results: list[Detections], card: Card) -> Split:
-    split = split_from_detections(results, card.names)
-    # The ids that the model was trained with come back, if COCO's tools can take them.
-    usable = all(isinstance(each, int) and each > 0 for each in card.class_ids)
-    return replace(split, class_ids=card.class_ids) if usable else split
+def _with_scores(coco_labels: bytes, results: list[Detections]) -> bytes:
+    """With scores, a label file also serves as a file of results."""
+    document = msgspec.json.decode(coco_labels)
+    boxes = (box for found in results for box in found.to_dict()["detections"])
+    for annotation, box in zip(document["annotations"], boxes, strict=True):
+        annotation["score"] = box["score"]
+    return msgspec.json.encode(document)

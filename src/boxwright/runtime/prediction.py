@@ -90,7 +90,7 @@ class Prediction:
 
     def _video(self, item: Input) -> Iterator[Result]:
         from boxwright.media.draw import draw
-        from boxwright.media.video import read_comment, write_video
+        from boxwright.media.video import write_video
         from boxwright.runtime.drawings import free_path
 
         writer = None
@@ -100,7 +100,7 @@ class Prediction:
                 found = replace(self._detect(item, picture), frame=frame.number, time=frame.time)
                 if self.drawings is not None:
                     if writer is None:
-                        path, mark = free_path(self.drawings, item, ".mp4", read_comment)
+                        path, mark = free_path(self.drawings, item, ".mp4")
                         writer = outputs.enter_context(write_video(path, frame, mark))
                     writer.write(np.asarray(draw(picture, found)), frame.time)
                 yield item, picture, found

@@ -1,8 +1,10 @@
 """From what the user named to a list of pictures and videos, each with a file name of its own."""
 
 import glob
+import io
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +15,9 @@ import numpy as np
 from PIL import Image
 
 from boxwright.core.errors import InputError
+from boxwright.core.messages import counted, say
 from boxwright.media.pictures import PICTURE_SUFFIXES, Source
+from boxwright.runtime.marks import read_mark
 
 Sources = Source | int | Iterable[Source | int]
 
@@ -46,7 +50,7 @@ class Input:
 
 def find_inputs(sources: Sources, skip: Iterable[Path] = ()) -> list[Input]:
     """Expand folders and patterns, leaving out the folders in `skip`. A file named twice counts once."""
-    single = isinstance(sources, str | os.PathLike | bytes | Image.Image | int)
+    single = isinstance(sources, str | os.PathLike | bytes | bytearray | memoryview | io.IOBase | Image.Image)
     single = single or (isinstance(sources, np.ndarray) and sources.ndim != 4)
     several: Iterable[Any] = sources if isinstance(sources, Iterable) and not single else [sources]
     skipped = {os.path.realpath(folder) for folder in skip}
@@ -56,7 +60,8 @@ def find_inputs(sources: Sources, skip: Iterable[Path] = ()) -> list[Input]:
             for item in _expand(str(source) if isinstance(source, int) else os.fspath(source), skipped):
                 inputs.setdefault(os.path.abspath(item.source) if item.is_file else item.source, item)
         else:
-            inputs[position] = Input(source, "picture", None, f"picture-{position + 1}")
+            content = source.read() if isinstance(source, io.IOBase) else source
+            inputs[position] = Input(content, "picture", None, f"picture-{position + 1}")
     if not inputs:
         raise InputError("nothing to predict on: name a picture, a folder, a video or a camera")
     return _with_stems(list(inputs.values()))
@@ -69,7 +74,10 @@ def _expand(text: str, skipped: set[str]) -> list[Input]:
     if os.path.isdir(path):
         if os.path.realpath(path) in skipped:
             raise InputError(f"{text}: results cannot go into the folder that is read; name another")
-        paths, problem = list(_walk(path, skipped)), "no pictures or videos in this folder"
+        paths, problem = (
+            _without_drawings(list(_walk(path, skipped)), path),
+            "no pictures or videos in this folder",
+        )
     elif camera := _CAMERA.fullmatch(text):
         device = camera[camera.lastindex or 0]
         return [
@@ -80,7 +88,7 @@ def _expand(text: str, skipped: set[str]) -> list[Input]:
     elif os.path.exists(path):
         return [_file(path)]  # a pipe
     else:
-        paths = list(_matches(path, skipped))
+        paths = _without_drawings(list(_matches(path, skipped)), text)
         problem = "no pictures or videos match" if re.search(r"[*?]", text) else "no such file or folder"
     if not paths:
         raise InputError(f"{text}: {problem}")
@@ -157,6 +165,23 @@ def _matches(pattern: str, skipped: set[str]) -> Iterator[str]:
             yield from _walk(path, skipped)
         elif _is_media(path):
             yield path
+
+
+def _without_drawings(paths: list[str], source: str) -> list[str]:
+    """Leave out folders of earlier drawings, unless they are all there is."""
+    folders = defaultdict(list)
+    for path in paths:
+        folders[os.path.dirname(path)].append(path)
+    if len(folders) < 2:
+        return paths
+    # A folder's first file speaks for it, so that a large collection is not opened twice.
+    drawings = {
+        path for files in folders.values() if read_mark(files[0]) for path in files if read_mark(path)
+    }
+    if not drawings or drawings == set(paths):
+        return paths
+    say(f"Left out {counted(len(drawings), 'earlier drawing')} in {source}.")
+    return [path for path in paths if path not in drawings]
 
 
 def shared_folder(files: Iterable[str]) -> str:

@@ -18,7 +18,7 @@ from boxwright.core.card import MIN_SIZE
 from boxwright.core.detections import Detections
 from boxwright.core.errors import InputError
 from boxwright.media.pictures import Picture, Source, read_picture
-from boxwright.runtime.detector import Detector
+from boxwright.runtime.detector import MAX_DETECTIONS, Detector
 
 OVERLAP = 0.2  # neighbouring tiles share at least this much of their side
 _AGREEMENT = 0.5  # the IoU, inside the shared region, from which two boxes are one object
@@ -46,6 +46,7 @@ class TiledDetector(Detector):
     ) -> Detections:
         """As `Detector.detect`, but the default limit on boxes holds for each tile, not for the picture."""
         picture = self.read(source)
+        options["max_detections"] = max(max_detections or 0, MAX_DETECTIONS)
         whole = self.detector.detect(picture, **options)
         if max(picture.width, picture.height) <= self.tile:
             return whole[:max_detections]
