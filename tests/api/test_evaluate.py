@@ -151,6 +151,9 @@ def test_a_run_gets_its_report(pets, tmp_path):
         (["--predictions", "p", "--iou", "50"], "at most 1"),
         (["--predictions", "p", "--max-detections", "0"], "at least 1"),
         (["--predictions", "p", "--report", "data.yaml"], "exists and is not a report"),
+        (["--predictions", "p", "--report", "data.yaml/report.html"], "data.yaml: not a folder"),
+        (["--predictions", "p", "--out", "data.yaml"], "never overwritten"),
+        (["--predictions", "p", "--out", "results.json"], "but these are yolo"),
     ],
 )
 def test_bad_options_get_one_message(cli, pets, monkeypatch, options, cause):
@@ -158,3 +161,55 @@ def test_bad_options_get_one_message(cli, pets, monkeypatch, options, cause):
     outcome = cli("evaluate", ".", *options)
     assert (outcome.code, outcome.out) == (2, "")
     assert cause in outcome.err
+
+
+def test_saved_results_have_the_labels_ids_and_score_the_same_in_pycocotools(pets, tmp_path):
+    images = [
+        {"id": id, "file_name": f"test{index}.jpg", "width": 100, "height": 100}
+        for index, id in enumerate([40, 0, 7])
+    ]
+    objects = [
+        {
+            "id": 1 + id,
+            "image_id": id,
+            "category_id": 0,
+            "bbox": [10, 10, 20, side],
+            "area": 400,
+            "iscrowd": 0,
+        }
+        for id, side in ((40, 20), (0, 26))
+    ]
+    categories = [{"id": 9, "name": "bird"}, {"id": 0, "name": "dog"}]
+    labels, saved = tmp_path / "labels.json", tmp_path / "results.json"
+    labels.write_text(
+        json.dumps({"info": {}, "images": images, "annotations": objects, "categories": categories})
+    )
+    scores = bw.evaluate(labels, images=pets / "test", model=Fixed(), out=saved).scores
+    pairs = {(each["image_id"], each["category_id"]) for each in json.loads(saved.read_text())}
+    assert pairs == {(image, category) for image in (0, 7, 40) for category in (0, 9)}
+    assert [-1 if value is None else value for value in scores.values()] == by_pycocotools(labels, saved)
+    assert 0 < scores["AP"] < 1
+
+
+@pytest.mark.parametrize("threshold", [50, float("nan")])
+def test_a_threshold_that_no_score_can_reach_is_refused(pets, threshold):
+    with pytest.raises(bw.InputError, match="between 0 and 1"):
+        bw.evaluate(pets, model=Fixed(), threshold=threshold)
+
+
+def test_what_predict_returns_can_be_scored_and_a_cut_off_is_noted(pets):
+    found = bw.predict(pets / "valid", model=Fixed())
+    result = bw.evaluate(pets, predictions=found)
+    assert (result.split, result.scores["AP"]) == ("val", 1)
+    assert any("No score is under 0.70" in note for note in result.notes)
+    assert bw.evaluate(pets, predictions=found[0]).counts.found == 1
+    with pytest.raises(bw.InputError, match="Evaluator scores boxes that have no file name"):
+        bw.evaluate(pets, predictions=[Fixed().detect(Image.new("RGB", (9, 9)))])
+
+
+def test_a_bad_row_of_another_split_in_a_shared_folder_is_no_concern(pets, tmp_path):
+    bw.convert(pets, tmp_path / "voc", to="voc")
+    file = tmp_path / "voc" / "Annotations" / "train0.xml"
+    file.write_text(file.read_text().replace("<xmin>", "<xmin>?"))
+    counts = [len(bw.evaluate(tmp_path / "voc", model=Fixed(), split=s).unreadable) for s in ("val", "train")]
+    assert counts == [0, 1]

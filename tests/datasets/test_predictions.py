@@ -198,3 +198,15 @@ def test_reading_in_pieces_never_changes_the_result(tmp_path_factory, ids, extra
         rows = read_predictions(write(tmp_path_factory.getbasetemp() / "pieces.json", json.dumps(results)))
     assert [list(rows.picture_keys)[index] for index in rows.pictures] == ids
     assert rows.scores.tolist() == list(range(len(ids)))
+
+
+@pytest.mark.parametrize(("predicted", "split"), [(2, "test"), (3, "test"), (5, "val"), (8, "train")])
+def test_splits_that_share_ids_are_told_apart_though_some_pictures_have_no_results(
+    tmp_path, predicted, split
+):
+    for name, count in (("train", 9), ("valid", 6), ("test", 3)):
+        images = [IMAGES[0] | {"id": id, "file_name": f"{name}{id}.jpg"} for id in range(count)]
+        labels = DOCUMENT | {"images": images, "annotations": [RESULTS[0] | {"image_id": 0}]}
+        write(tmp_path / "set" / name / "_annotations.coco.json", json.dumps(labels))
+    results = json.dumps([RESULTS[0] | {"image_id": id} for id in range(predicted)])
+    assert bw.evaluate(tmp_path / "set", predictions=write(tmp_path / "found.json", results)).split == split

@@ -154,3 +154,12 @@ def test_bad_arrays_are_refused(arguments, cause):
     with pytest.raises(InputError, match=cause):
         evaluator.add(*arguments)
         evaluator.result()
+
+
+def test_names_as_labels_and_objects_that_are_not_finite_are_refused():
+    evaluator = Evaluator(["cat"])
+    with pytest.raises(InputError, match="positions in names"):
+        evaluator.add([[0, 0, 9, 9]], [0.9], ["cat"], [[0, 0, 9, 9]], ["cat"])
+    evaluator.add([[0, 0, 9, 9]], [0.9], [0], [[0, 0, 9, float("nan")]], [0])
+    with pytest.raises(InputError, match="an object's box"):
+        evaluator.result()

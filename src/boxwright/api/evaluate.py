@@ -1,6 +1,8 @@
 """`evaluate`: score a model, or any tool's predictions, against a labelled data set."""
 
-from collections.abc import Mapping, Sequence
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,24 +11,28 @@ import numpy as np
 
 from boxwright.core.detections import Detections
 from boxwright.core.errors import InputError, require_choice
-from boxwright.core.files import PathLike
-from boxwright.core.messages import console, counted, printable, say
+from boxwright.core.files import PathLike, write_atomically
+from boxwright.core.messages import console, counted, say
 from boxwright.core.nms import METHODS, suppress
 from boxwright.datasets.dataset import Dataset, Split
+from boxwright.datasets.inventory import stem_key
 from boxwright.datasets.open import open_dataset
 from boxwright.datasets.predictions.joining import find_names, join_predictions, listed
 from boxwright.datasets.predictions.reading import read_predictions
+from boxwright.datasets.predictions.to_coco import encode_results
 from boxwright.datasets.split_names import split_of_name, split_of_path
 from boxwright.metrics import nms_sweep
 from boxwright.metrics.evaluation import Evaluation
 from boxwright.metrics.evaluator import score
 from boxwright.metrics.predictions import Predictions
 from boxwright.metrics.protocols import choose_protocol
+from boxwright.runtime.places import require_new_file, require_writable
 
 if TYPE_CHECKING:
     from boxwright.runtime.detector import Detector
 
 SPLIT_ORDER = ("test", "val", "train")
+CUT_OFF_SCORE = 0.2  # predictions with no lower score were probably saved with a threshold
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ def evaluate(
     data: PathLike | Dataset,
     *,
     model: "PathLike | Detector | None" = None,
-    predictions: PathLike | None = None,
+    predictions: PathLike | Iterable[Detections] | None = None,
     split: str | None = None,
     protocol: str = "coco",
     iou: float | None = None,
@@ -67,51 +73,62 @@ def evaluate(
     tile: int | None = None,
     runtime: str | None = None,
     report: PathLike | None = None,
+    out: PathLike | None = None,
     format: str | None = None,
     images: PathLike | None = None,
 ) -> Evaluation:
     """Score `model` or `predictions` on one split: by default test, else val, else train.
 
-    The options are `boxwright evaluate`'s. Files that cannot be read are left out, and named on stderr and
-    in the result's `unreadable`.
+    The options are `boxwright evaluate`'s, and `predictions` may also be what `predict` returns. Files that
+    cannot be read are left out, and named on stderr and in the result's `unreadable`.
     """
     if (model is None) == (predictions is None):
-        raise InputError("give either --model or --predictions" + (", not both" if predictions else ""))
+        raise InputError("give either --model or --predictions" + (", not both" if model is not None else ""))
     if predictions is not None and (tile is not None or runtime is not None):
         raise InputError("--tile and --runtime are for running a model, not for --predictions")
     rules = choose_protocol(protocol, iou, max_detections)
     require_choice("kind of NMS", nms or "greedy", METHODS)
+    if threshold is not None and not (0 <= threshold <= 1 if model is not None else math.isfinite(threshold)):
+        raise InputError(f"the score threshold must be between 0 and 1, not {threshold}")
     if report is not None:
         from boxwright.report.page import require_page_path
 
         report = require_page_path(report)
+        require_writable(report.parent)
+    if out is not None:
+        out = Path(out).expanduser()
+        require_new_file(out)
+        require_writable(out.parent)
 
     dataset = open_dataset(data, format=format, images=images, need_pictures=model is not None)
+    if out is not None and dataset.format != "coco":
+        raise InputError(
+            f"--out writes COCO results, which need the ids of COCO labels, but these are {dataset.format}: "
+            "convert them first, or save the boxes with `boxwright predict --out FILE.jsonl`"
+        )
     splits = [_in_coco_order(dataset[name]) for name in _split_names(dataset, split)]
     suppression = _Nms(nms or "greedy", nms_iou, agnostic)
     if model is not None:
         from boxwright.api.load import load
 
-        trial = _run_model(load(model, runtime=runtime), splits[0], suppression, tile)
+        trial = _run_model(load(model, runtime=runtime), splits[0], suppression, tile, max_detections)
     elif predictions is not None:
         wants_nms = nms is not None or nms_iou is not None or agnostic
-        trial = _read_file(
+        trial = _read_predictions(
             predictions, dataset, splits, suppression if wants_nms else None, report is not None
         )
     trial.subject = f"{trial.subject} on {dataset.root.name}"
     trial.threshold = trial.threshold if threshold is None else threshold
     trial.notes += _notes_on_data(dataset, trial, model is not None)
-    trial.unreadable[:0] = [
-        str(error)
-        for error in dataset.errors
-        if split_of_path(error.file, str(dataset.root)) not in set(SPLIT_ORDER) - {trial.split.name}
-    ]
+    trial.unreadable[:0] = _label_errors(dataset, trial.split.name)
 
     # VOC's corners are pixel numbers. Its XML is converted when it is read, but plain text rows are not.
     inclusive = rules.name != "coco" and dataset.format.startswith("text")
     evaluation = _score(trial, protocol=protocol, iou=iou, max_detections=max_detections, inclusive=inclusive)
     for note in evaluation.notes:
-        say(printable(note))
+        say(note)
+    if out is not None:
+        write_atomically(out, encode_results(trial.found, trial.split))
     if report is not None:
         _write_report(report, evaluation, trial)
     return evaluation
@@ -143,7 +160,9 @@ def _in_coco_order(split: Split) -> Split:
     return split if order == list(range(len(split))) else split.subset(order)
 
 
-def _run_model(detector: "Detector", split: Split, nms: _Nms, tile: int | None = None) -> _Trial:
+def _run_model(
+    detector: "Detector", split: Split, nms: _Nms, tile: int | None = None, max_detections: int | None = None
+) -> _Trial:
     from rich.progress import track
 
     from boxwright.runtime.batch import read_ahead
@@ -153,7 +172,9 @@ def _run_model(detector: "Detector", split: Split, nms: _Nms, tile: int | None =
     labels, notes = _join_classes(detector.names, split)
     detector = detector if tile is None else TiledDetector(detector, tile)
     nms_iou = detector.card.nms_iou if nms.iou is None else nms.iou
-    most = max(MAX_DETECTIONS, 2 * int(np.diff(split.annotations.offsets).max(initial=0)))
+    most = max(
+        MAX_DETECTIONS, max_detections or 0, 2 * int(np.diff(split.annotations.offsets).max(initial=0))
+    )
 
     def relabelled(found: Detections) -> Detections:
         return replace(found, labels=labels[found.labels], names=split.names)[labels[found.labels] >= 0]
@@ -205,11 +226,21 @@ def _join_classes(known: Sequence[str], split: Split) -> tuple[np.ndarray, list[
     return labels, notes
 
 
-def _read_file(
-    path: PathLike, dataset: Dataset, splits: list[Split], nms: _Nms | None, for_report: bool
+def _read_predictions(
+    source: PathLike | Iterable[Detections],
+    dataset: Dataset,
+    splits: list[Split],
+    nms: _Nms | None,
+    for_report: bool,
 ) -> _Trial:
-    joined = join_predictions(read_predictions(path), dataset, splits)
-    found = joined.found
+    rows = read_predictions(source)
+    joined = join_predictions(rows, dataset, splits)
+    found, notes = joined.found, joined.notes
+    if len(rows.scores) and CUT_OFF_SCORE <= rows.scores.min() < rows.scores.max() <= 1:
+        notes.append(
+            f"No score is under {rows.scores.min():.2f}. If fainter boxes were left out, AP is too low: "
+            "predict with --threshold 0.001."
+        )
     sampled = min(len(found), nms_sweep.MOST_PICTURES) if for_report else 0
     candidates = [found.detections(picture) for picture in range(sampled)]
     if nms is not None:
@@ -217,8 +248,22 @@ def _read_file(
         each = map(found.detections, range(len(found)))
         kept = [suppress(boxes, nms.method, iou, nms.agnostic, -np.inf) for boxes in each]
         found, nms = Predictions.from_detections(kept), replace(nms, iou=iou)
-    name = Path(path).absolute().name
-    return _Trial(name, joined.split, found, nms or _Nms(), candidates, None, joined.notes, joined.unknown)
+    name = os.path.basename(os.path.abspath(rows.source))
+    return _Trial(name, joined.split, found, nms or _Nms(), candidates, None, notes, joined.unknown)
+
+
+def _label_errors(dataset: Dataset, split: str) -> list[str]:
+    """What could not be read of the labels, less what is known to belong to another split."""
+    if not dataset.errors:
+        return []
+    stems = {name: set(map(stem_key, part.paths)) for name, part in dataset.items()}
+    elsewhere = set().union(*stems.values()) - stems[split]  # VOC keeps the labels of all splits together
+    return [
+        str(error)
+        for error in dataset.errors
+        if split_of_path(error.file, str(dataset.root)) not in set(SPLIT_ORDER) - {split}
+        and stem_key(error.file) not in elsewhere
+    ]
 
 
 def _notes_on_data(dataset: Dataset, trial: _Trial, by_model: bool) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from boxwright.cli.options import Agnostic, Data, Format, Images, Json, NmsIou, print_json
+from boxwright.cli.options import Agnostic, Data, Format, Images, Json, NmsIou, Runtime, Tile, print_json
 from boxwright.core.errors import InputError
 from boxwright.core.messages import counted, say
 
@@ -39,14 +39,14 @@ def evaluate(
     ] = None,
     nms_iou: NmsIou = None,
     agnostic: Agnostic = False,
-    tile: Annotated[
-        int | None, typer.Option(metavar="PX", help="Also search tiles of this size, for small objects.")
-    ] = None,
-    runtime: Annotated[
-        str | None, typer.Option(help="What runs the network: onnxruntime, openvino or cuda.")
-    ] = None,
+    tile: Tile = None,
+    runtime: Runtime = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write an HTML page that shows the mistakes.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save the boxes as COCO results, with the labels' ids."),
     ] = None,
     format: Format = None,
     images: Images = None,
@@ -70,6 +70,7 @@ def evaluate(
         tile=tile,
         runtime=runtime,
         report=report,
+        out=out,
         format=format,
         images=images,
     )
@@ -80,8 +81,9 @@ def evaluate(
         from boxwright.report.text import as_text
 
         print(as_text(evaluation))
-    if report:
-        say(f"report: {report}")
+    for what, path in (("report", report), ("results", out)):
+        if path:
+            say(f"{what}: {path}")
     if failures := evaluation.unreadable:
         raise InputError(
             "\n  ".join([f"the scores leave out {counted(len(failures), 'unreadable item')}:", *failures])

@@ -42,6 +42,8 @@ def score(
         if labels.size and not 0 <= labels.min() <= labels.max() < len(names):
             stray = labels.min() if labels.min() < 0 else labels.max()
             raise InputError(f"label {stray} names no class: labels run from 0 to {len(names) - 1}")
+    if not np.isfinite(truth.boxes).all():
+        raise InputError("an object's box is not a finite number")
     if not (np.isfinite(found.scores).all() and np.isfinite(found.boxes).all()):
         raise InputError("a detection's score or box is not a finite number")
 
@@ -139,9 +141,14 @@ class Evaluator:
 
 def _copy(values: Any) -> NDArray[np.float64]:
     """A training loop may reuse its buffers, and its tensors may be on a GPU or carry gradients."""
-    return np.array(
-        values.detach().cpu().double().numpy() if hasattr(values, "detach") else values, np.float64
-    )
+    try:
+        return np.array(
+            values.detach().cpu().double().numpy() if hasattr(values, "detach") else values, np.float64
+        )
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"add takes arrays of numbers, with labels as positions in names ({error})"
+        ) from error
 
 
 def _column(name: str, values: ArrayLike, boxes: NDArray, dtype: type) -> NDArray:

@@ -7,6 +7,8 @@ from itertools import chain
 import msgspec
 import numpy as np
 
+from boxwright.core.detections import Detections
+from boxwright.core.errors import InputError
 from boxwright.datasets.formats.documents import read_json
 from boxwright.datasets.predictions.rows import Key, Keys, PredictionRows
 from boxwright.datasets.text import LabelError, decode, read_bytes
@@ -65,6 +67,16 @@ def read_json_predictions(file: str, head: str) -> PredictionRows:
     if re.search(r'"(annotations|images|categories|info|licenses)"\s*:', head):
         return _from_document(file)
     return _from_results(file, [list(_lines(file, _Result))])
+
+
+def from_detections(results: list[Detections]) -> PredictionRows:
+    """What `predict` returns in Python, as the JSON lines that it would have written."""
+    if not results or not all(isinstance(found, Detections) and found.image for found in results):
+        raise InputError(
+            "predictions must be a file, a folder, or the Detections of picture files; "
+            "Evaluator scores boxes that have no file name"
+        )
+    return _from_records("predictions", (msgspec.convert(found.to_dict(), _Record) for found in results))
 
 
 def _pieces(data: bytes) -> Iterator[list[_Result]]:

@@ -29,12 +29,15 @@ class Joined:
 
 
 def join_predictions(rows: PredictionRows, dataset: Dataset, splits: Sequence[Split]) -> Joined:
-    """Join `rows` to the split of exactly their pictures, or else the first of `splits` that has any."""
+    """Join `rows` to the smallest of `splits` that has all their pictures, or else the first that has any.
+
+    Splits often share picture ids, and COCO results omit the pictures where nothing was found.
+    """
     keys, options = list(rows.picture_keys), []
     for split in splits:
         places = _find_pictures(keys, rows.refers_by, split, dataset)
-        is_exact = len(keys) == len(split) and bool((places >= 0).all())
-        options.append(((is_exact, bool((places >= 0).any())), split, places))
+        coverage = len(keys) / len(split) if keys and (places >= 0).all() else 0
+        options.append(((coverage, bool((places >= 0).any())), split, places))
     (_, any_known), split, places = max(options, key=lambda option: option[0])
     if keys and not any_known:
         expected = split.ids[0] if rows.refers_by == "id" else os.path.basename(split.paths[0])

@@ -1,14 +1,16 @@
 """Recognising a file or folder of predictions from its content."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
+from boxwright.core.detections import Detections
 from boxwright.core.errors import InputError
 from boxwright.core.files import PathLike
 from boxwright.datasets.formats.yolo import read_class_list
-from boxwright.datasets.predictions.from_json import read_json_predictions
+from boxwright.datasets.predictions.from_json import from_detections, read_json_predictions
 from boxwright.datasets.predictions.from_text import read_text_predictions
 from boxwright.datasets.predictions.rows import PredictionRows
 from boxwright.datasets.project import read_project
@@ -19,15 +21,18 @@ _CLASS_LISTS = (".names", os.sep + "classes.txt", os.sep + "labels.txt")
 _KNOWN = "COCO results, the JSON lines of `predict --json`, or a folder of text files with scores"
 
 
-def read_predictions(source: PathLike) -> PredictionRows:
-    path = os.path.expanduser(source)
-    if not os.path.exists(path):
-        raise InputError(f"{path}: no such file or folder of predictions")
-    rows = _read_folder(path) if os.path.isdir(path) else _read_file(path)
+def read_predictions(source: PathLike | Iterable[Detections]) -> PredictionRows:
+    if isinstance(source, str | os.PathLike):
+        path = os.path.expanduser(source)
+        if not os.path.exists(path):
+            raise InputError(f"{path}: no such file or folder of predictions")
+        rows = _read_folder(path) if os.path.isdir(path) else _read_file(path)
+    else:
+        rows = from_detections([source] if isinstance(source, Detections) else list(source))
     if not (np.isfinite(rows.boxes).all() and np.isfinite(rows.scores).all()):
         row = np.flatnonzero(~np.isfinite(rows.boxes).all(axis=1) | ~np.isfinite(rows.scores))[0]
         picture = list(rows.picture_keys)[rows.pictures[row]]
-        raise InputError(f"{path}: a box or score on the picture {picture!r} is not a finite number")
+        raise InputError(f"{rows.source}: a box or score on the picture {picture!r} is not a finite number")
     return rows
 
 
