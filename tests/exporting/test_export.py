@@ -68,7 +68,7 @@ def test_int8_is_measured_and_never_quantises_boxes_or_scores(cli, exported, squ
     nodes = onnx.load(path).graph.node
     makers = {name: node.op_type for node in nodes for name in node.output}
     convolutions = [node for node in nodes if node.op_type == "Conv"]
-    assert {makers[name] for node in convolutions for name in node.input} == {"DequantizeLinear"}
+    assert {makers[name] for node in convolutions[1:] for name in node.input} == {"DequantizeLinear"}
     after_heads = {
         node.output[0] for node in convolutions if node.name in ("/classify/Conv", "/regress/Conv")
     }
@@ -90,12 +90,12 @@ def test_an_int8_file_that_loses_a_class_is_not_written(cli, exported, squares_d
 
 def test_conditioning_keeps_what_the_network_computes(exported, card):
     bare = unwrap(onnx.load(exported))
-    condition(bare, [PICTURE])
+    condition(bare, [PICTURE], rounded=[])
     conditioned = open_onnx(exported, wrap(bare, card).SerializeToString())
     for new, old in zip(
         conditioned.engine(PICTURE[None]), bw.load(exported).engine(PICTURE[None]), strict=True
     ):
-        np.testing.assert_allclose(new, old, atol=0.02)
+        np.testing.assert_allclose(new, old, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -20,8 +20,8 @@ WEIGHT_LEVELS = 64  # on each side of zero. With all 127, x86 CPUs without VNNI 
 MOST_GAIN = 16
 
 
-def condition(model: onnx.ModelProto, pictures: Sequence[Pixels]) -> None:
-    """Change the weights and biases of `model`'s convolutions in place."""
+def condition(model: onnx.ModelProto, pictures: Sequence[Pixels], rounded: Sequence[str]) -> None:
+    """Change `model`'s convolutions in place. `rounded` names those that will be quantised."""
     graph = model.graph
     stored = {constant.name: constant for constant in graph.initializer}
     uses = Counter(name for node in graph.node for name in node.input)
@@ -49,7 +49,7 @@ def condition(model: onnx.ModelProto, pictures: Sequence[Pixels]) -> None:
             weights = values[reader.input[1]]
             weights /= _per_weight(gain, weights)
 
-    for layer in layers:
+    for layer in (layer for layer in layers if layer.name in rounded):
         weights, bias = values[layer.input[1]], values[layer.input[2]]
         step = np.abs(weights).max(axis=(1, 2, 3), keepdims=True).clip(1e-20) / WEIGHT_LEVELS
         error = np.round(weights / step) * step - weights

@@ -14,6 +14,7 @@ import onnxruntime
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 
+from boxwright.core.errors import InputError
 from boxwright.exporting.conditioning import condition
 from boxwright.exporting.wrapping import nodes_behind
 from boxwright.media.pictures import Pixels
@@ -40,8 +41,8 @@ def quantise(bare: onnx.ModelProto, pictures: Sequence[Pixels]) -> onnx.ModelPro
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "graph.onnx")
         folded = _folded(bare, file)
-        condition(folded, pictures)
         body, heads = _choose(folded.graph)
+        condition(folded, pictures, [*body, *heads])
         quantize_static(
             folded,
             file,
@@ -70,12 +71,16 @@ def _folded(bare: onnx.ModelProto, file: Path) -> onnx.ModelProto:
 
 def _choose(graph: onnx.GraphProto) -> tuple[list[str], list[str]]:
     """The names of the nodes that lead from one convolution to the next, and of the last convolutions."""
-    convolutions = [node for node in graph.node if node.op_type == "Conv"]
+    # The first stays float: with three input channels, integer kernels are slower as well as coarser.
+    convolutions = [node for node in graph.node if node.op_type == "Conv"][1:]
+    if not convolutions:
+        raise InputError("INT8 is for convolutional networks, and this one is not")
+    names = {node.name for node in convolutions}
     before_one, _ = nodes_behind(graph, [node.input[0] for node in convolutions])
     body, quantised = [], set[str]()
     for node in before_one:
         data = node.input[: 2 if node.op_type == "Add" else 1]
-        if node.op_type == "Conv" or (node.op_type in _BETWEEN_CONVOLUTIONS and quantised.issuperset(data)):
+        if node.name in names or (node.op_type in _BETWEEN_CONVOLUTIONS and quantised.issuperset(data)):
             body.append(node.name)
             quantised.update(node.output)
     return body, [node.name for node in convolutions if node.name not in body]
