@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -148,14 +149,10 @@ def test_a_finished_run_can_be_lengthened_but_not_otherwise_changed(own_shapes, 
     with pytest.raises(bw.InputError, match="--size 64"):
         bw.train(own_shapes, out=run, resume=True, size=96)
     bw.train(own_shapes, out=run, resume=True, epochs=6)
-    assert [row["epoch"] for row in json.loads((run / "metrics.json").read_text())["history"]] == [
-        1,
-        2,
-        3,
-        4,
-        5,
-        6,
-    ]
+    history = json.loads((run / "metrics.json").read_text())["history"]
+    assert [(row["epoch"], row["AP"] is not None) for row in history[3:]] == [(4, True), (5, True), (6, True)]
+    with pytest.raises(bw.InputError, match="6 epochs"):
+        bw.train(own_shapes, out=run, resume=True, epochs=2)
     (own_shapes / "train/labels/train-000.txt").write_text("")
     with pytest.raises(bw.InputError, match="other labels"):
         bw.train(own_shapes, out=run, resume=True)
@@ -212,7 +209,7 @@ def test_bad_options_stop_at_once(shapes, tmp_path, cli, options, cause):
 def test_missing_data_is_named(own_shapes, tmp_path, cli, missing, cause):
     for folder in list(own_shapes.glob(missing)) if missing else [own_shapes]:
         shutil.rmtree(folder)
-    refused = cli("train", own_shapes, "--out", tmp_path / "run")
+    refused = cli("train", own_shapes, "--out", tmp_path / "run", "--epochs", 1)
     assert (refused.code, len(refused.err.splitlines())) == (2, 1)
     assert cause in refused.err
 
@@ -226,6 +223,13 @@ def test_a_broken_label_file_stops_training_unless_skipped(own_shapes, tmp_path,
     assert (refused.code, "train-001.xml" in refused.err, (tmp_path / "run").exists()) == (2, True, False)
     assert "train: 23 pictures" in cli(*command, "--skip-broken").err
     assert (tmp_path / "run/model.onnx").exists()
+
+
+def test_a_bad_row_stops_training_with_its_line(own_shapes, tmp_path, cli):
+    (own_shapes / "train/labels/train-002.txt").write_text("0 .5 .5 .2 .2\n1 40 40 20 20\n")
+    refused = cli("train", own_shapes, "--out", tmp_path / "run", "--epochs", 1)
+    assert (refused.code, len(refused.err.splitlines())) == (2, 1)
+    assert re.search(r"train-002.txt\D+2\b.*pixels", refused.err)
 
 
 def test_no_network_for_the_backbone_is_one_message(shapes, tmp_path):

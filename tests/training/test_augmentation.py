@@ -18,6 +18,7 @@ from boxwright.training.augmentation import Augmentation, mirror_sensitive, pars
         "speed 30",
         "letter-d",
         "L_knee",
+        "class_left",
         "左手",
         "six",
     ],

@@ -70,6 +70,13 @@ def test_smaller_objects_get_a_larger_input():
     assert size(800) < size(120) < size(40) < size(12) <= 1280
 
 
+def test_a_rare_class_of_large_objects_fits_in_a_sample():
+    split = split_of([0, 0, 20, 20], (1000, 1000), count=100)
+    split.annotations.boxes[0], split.annotations.labels[0] = [0, 0, 800, 800], 1
+    plan = make_plan(split, Request(), Augmentation(), Recipe())
+    assert min(plan.canvas) >= 0.8 * plan.size
+
+
 def test_more_pictures_get_fewer_epochs_but_more_steps():
     counts = np.array([30, 300, 3000, 30000])
     epochs = np.array([choose_epochs(count, Recipe()) for count in counts])

@@ -106,7 +106,7 @@ def evaluate(
             f"--out writes COCO results, which need the ids of COCO labels, but these are {dataset.format}: "
             "convert them first, or save the boxes with `boxwright predict --out FILE.jsonl`"
         )
-    splits = [_in_coco_order(dataset[name]) for name in _split_names(dataset, split)]
+    splits = [_in_coco_order(dataset[name]) for name in splits_to_score(dataset, split)]
     suppression = _Nms(nms or "greedy", nms_iou, agnostic)
     if model is not None:
         from boxwright.api.load import load
@@ -144,7 +144,7 @@ def report_on(
     return evaluation
 
 
-def _split_names(dataset: Dataset, wanted: str | None) -> list[str]:
+def splits_to_score(dataset: Dataset, wanted: str | None) -> list[str]:
     present = [name for name in SPLIT_ORDER if name in dataset]
     if wanted is None:
         return present

@@ -86,13 +86,13 @@ def _recall(
 ) -> "Recall":
     from rich.progress import track
 
-    from boxwright.api.evaluate import _split_names
+    from boxwright.api.evaluate import splits_to_score
     from boxwright.api.load import load
     from boxwright.datasets.open import open_dataset
     from boxwright.proposals.recall import measure_recall
 
     dataset = open_dataset(data, format=format, images=images)
-    name = _split_names(dataset, split)[0]
+    name = splits_to_score(dataset, split)[0]
     detector = None if model is None else load(model)
     hidden = not console().is_terminal
     samples = track(dataset[name], "proposing", console=console(), transient=True, disable=hidden)

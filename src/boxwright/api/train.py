@@ -107,9 +107,8 @@ def run_training(
 
 
 def _require_readable_labels(dataset: Dataset) -> None:
-    """A bad row costs one box and is only reported. A whole file is worth mending before a long run."""
-    if broken := [finding for finding in dataset.errors if finding.kind == "bad-file"]:
-        others = f" (and {counted(len(broken) - 1, 'more broken label file')})" if len(broken) > 1 else ""
-        raise InputError(
-            f"{describe(broken[0], dataset.root)}{others}; mend it, or add --skip-broken to train on the rest"
-        )
+    """An object whose label is lost would be learnt as background, so that is the user's decision."""
+    if broken := [finding for finding in dataset.errors if finding.kind in ("bad-file", "bad-row")]:
+        others = f" (and {counted(len(broken) - 1, 'more such error')})" if len(broken) > 1 else ""
+        first = describe(broken[0], dataset.root).removesuffix("; left out")
+        raise InputError(f"{first}{others}; mend it, or add --skip-broken to train on the rest")

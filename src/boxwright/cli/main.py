@@ -7,7 +7,7 @@ import sys
 import typer
 
 from boxwright.cli import check, convert, demo, evaluate, export, models, predict, propose, train
-from boxwright.core.errors import InputError
+from boxwright.core.errors import FailureError, InputError
 from boxwright.core.messages import printable
 
 _INTERRUPTED = 130  # what Typer makes of Ctrl-C; our documented codes are 0, 1 and 2
@@ -40,8 +40,8 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
-    except InputError as error:
+    except (InputError, FailureError) as error:
         print(*map(printable, f"error: {error}".split("\n")), sep="\n", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(2 if isinstance(error, InputError) else 1)
     except SystemExit as stop:
         sys.exit(1 if stop.code == _INTERRUPTED else stop.code)

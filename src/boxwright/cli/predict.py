@@ -1,20 +1,14 @@
 """`boxwright predict`."""
 
-import sys
 import time
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from boxwright.cli.options import Agnostic, Json, Nms, NmsIou, Runtime, Tile, print_json
-from boxwright.core.messages import console, counted, printable, say
-
-if TYPE_CHECKING:
-    from boxwright.core.detections import Detections
+from boxwright.cli.options import Agnostic, Json, Nms, NmsIou, Runtime, Tile
+from boxwright.cli.results import print_results
+from boxwright.core.messages import counted, say
 
 
 def predict(
@@ -84,44 +78,11 @@ def predict(
         runtime=runtime,
         stream=True,
     )
-    started, pictures, frames, objects = time.perf_counter(), 0, 0, 0
-    with closing(results):
-        for found in _with_progress(results):
-            if json:
-                print_json(found.to_dict())
-            else:
-                print(_as_text(found), flush=True)
-            pictures += found.frame is None
-            frames += found.frame is not None
-            objects += len(found)
+    started = time.perf_counter()
+    pictures, frames, objects = print_results(results, json)
     if pictures + frames > 1:
         seen = " and ".join(counted(*part) for part in ((pictures, "picture"), (frames, "frame")) if part[0])
         say(f"{counted(objects, 'object')} in {seen}, {time.perf_counter() - started:.1f} s")
     for what, path in (("drawings", draw), ("labels" if to else "results", out)):
         if path:
             say(f"{what}: {path}")
-
-
-def _with_progress(results: Iterator["Detections"]) -> Iterator["Detections"]:
-    """Results on a terminal show progress by themselves; results sent to a file do not."""
-    if sys.stdout.isatty() or not sys.stderr.isatty():
-        yield from results
-        return
-    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
-
-    columns = SpinnerColumn(), "{task.completed:,} done", TimeElapsedColumn()
-    with Progress(*columns, console=console(), transient=True, redirect_stdout=False) as progress:
-        yield from progress.track(results)
-
-
-def _as_text(found: "Detections") -> str:
-    names = [printable(name) for name in found.class_names]
-    place = printable(found.image or "")
-    if found.frame is not None:
-        place += f" frame {found.frame} at {found.time:.2f} s"
-    tally = ", ".join(f"{count} {name}" for name, count in Counter(names).most_common())
-    width = max(map(len, names), default=0)
-    lines = [f"{place}: {tally or 'nothing found'}"]
-    for name, score, box in zip(names, found.scores.tolist(), found.boxes.tolist(), strict=True):
-        lines.append(f"  {name:<{width}}  {score:.2f} " + "".join(f" {side:5.0f}" for side in box))
-    return "\n".join(lines)

@@ -1,15 +1,12 @@
 """`boxwright propose`."""
 
-import atexit
-import gc
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from boxwright.cli.options import Format, Images, Json, print_json
-from boxwright.cli.predict import _as_text, _with_progress
+from boxwright.cli.results import print_results
 from boxwright.core.errors import InputError
 from boxwright.core.messages import counted, printable, say
 
@@ -51,8 +48,6 @@ def propose(
     json: Json = False,
 ) -> None:
     """Suggest boxes that may hold an object, with no training."""
-    gc.set_threshold(200_000)  # loading Numba makes many objects and no garbage
-    atexit.register(gc.freeze)
     from boxwright.api.propose import propose
 
     results = propose(
@@ -72,12 +67,7 @@ def propose(
     if data is not None:
         _print_recall(results, json)
         return
-    with closing(results):
-        for found in _with_progress(results):
-            if json:
-                print_json(found.to_dict())
-            else:
-                print(_as_text(found), flush=True)
+    print_results(results, json)
     if draw:
         say(f"drawings: {draw}")
 

@@ -31,7 +31,7 @@ def train(
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
-    skip_broken: Annotated[bool, Option("--skip-broken", help="Leave out unreadable label files.")] = False,
+    skip_broken: Annotated[bool, Option("--skip-broken", help="Leave out unreadable labels.")] = False,
     format: Format = None,
     images: Images = None,
     json: Json = False,

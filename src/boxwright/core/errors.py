@@ -1,4 +1,4 @@
-"""Errors that are the user's to fix. The command line prints them in one line and exits with 2."""
+"""The errors that the command line prints as one message, with no traceback."""
 
 from collections.abc import Collection
 from importlib.util import find_spec
@@ -12,7 +12,11 @@ _EXTRA_MODULES = {
 
 
 class InputError(ValueError):
-    """Bad input or usage. The message names the file and the cause."""
+    """Bad input or usage. The message names the file and the cause. Exit code 2."""
+
+
+class FailureError(RuntimeError):
+    """The input was fine, but the job could not be done. Exit code 1."""
 
 
 def require_extra(extra: str, purpose: str) -> None:

@@ -44,11 +44,9 @@ def training_splits(dataset: Dataset, seed: int) -> tuple[Split, Split]:
     if len(train) > 1:
         rest, held = hold_out(train, min(VALIDATION_SHARE, MOST_HELD_OUT / len(train)), seed)
         if _has_objects(rest) and _has_objects(held):
-            say(f"No validation split: holding out {len(held):,} of the {len(train):,} training pictures.")
+            say(f"No validation labels: holding out {len(held):,} of the {len(train):,} training pictures.")
             return rest, held
-    say(
-        "Too few pictures to hold any out: scores are on the training pictures, and flatter the model."
-    )
+    say("Too few pictures to hold any out: scores are on the training pictures, and flatter the model.")
     return train, train
 
 

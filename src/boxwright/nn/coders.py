@@ -1,9 +1,41 @@
 """Box coders: between boxes and the numbers that a network regresses."""
 
+from collections.abc import Sequence
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 def boxes_from_distances(points: Tensor, distances: Tensor) -> Tensor:
     """Boxes whose left, top, right and bottom sides lie (..., 4) `distances` from (..., 2) `points`."""
     return torch.cat([points, points], dim=-1) + distances * distances.new_tensor([-1, -1, 1, 1])
+
+
+def distances_from_boxes(points: Tensor, boxes: Tensor) -> Tensor:
+    """The reverse of `boxes_from_distances`."""
+    return torch.cat([points - boxes[..., :2], boxes[..., 2:] - points], dim=-1)
+
+
+class Distribution(nn.Module):
+    """A number as the mean of a distribution over fixed, rising `values` (Li et al., 2020).
+
+    Classifying where a side lies is learnt in fewer steps than regressing it, and can express doubt.
+    """
+
+    values: Tensor
+
+    def __init__(self, values: Sequence[float]) -> None:
+        super().__init__()
+        self.register_buffer("values", torch.tensor(values, dtype=torch.float32))
+
+    def forward(self, logits: Tensor) -> Tensor:
+        """(..., K) logits to (...) numbers."""
+        return (logits.float().softmax(-1) * self.values).sum(-1)
+
+    def loss(self, logits: Tensor, wanted: Tensor) -> Tensor:
+        """Cross-entropy with the two values around each `wanted` number, mixed so that their mean is it."""
+        wanted = wanted.clamp(self.values[0], self.values[-1])[..., None]
+        above = torch.bucketize(wanted, self.values).clamp(min=1)
+        share = (wanted - self.values[above - 1]) / (self.values[above] - self.values[above - 1])
+        surprise = -logits.float().log_softmax(-1)
+        return torch.lerp(surprise.gather(-1, above - 1), surprise.gather(-1, above), share)[..., 0]

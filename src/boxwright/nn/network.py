@@ -28,8 +28,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     epochs: int = 100  # for a few hundred pictures
     fewest_steps: int = 800
     muon: bool = True
-    rate: float = 4e-3
-    backbone_rate: float = 2e-3  # for the parameters with 'backbone' in their name
+    rate: float = 1e-2
+    backbone_rate: float = 1.5e-3  # for the parameters with 'backbone' in their name
     weight_decay: float = 0.05
     gradient_limit: float = 10.0
 

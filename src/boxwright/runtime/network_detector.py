@@ -10,7 +10,7 @@ from boxwright.media.pictures import Picture
 from boxwright.media.scaling import scale_picture
 from boxwright.runtime.detector import Detector
 
-MAX_CANDIDATES = 5000
+MAX_CANDIDATES = 20_000  # the best ones; an object usually has about ten
 
 # (N, H, W, 3) uint8 pictures to boxes (N, A, 4) and class scores (N, A, C)
 Engine = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]

@@ -16,14 +16,14 @@ RUN_FILES = (*MODEL_FILES, METRICS_FILE, REPORT_FILE)
 
 
 def choose_folder(out: PathLike | None, data_root: Path, resume: bool, overwrite: bool) -> Path:
-    """`out` if it may be used. By default the first free one of run, run-2, ...; to resume, the last used."""
+    """`out` if it may be used. By default the first free one of run, run-2, ...; else the last in use."""
     data_root = data_root.resolve()
     if out is not None:
         folder = Path(out).expanduser()
         if folder.resolve().is_relative_to(data_root):
             raise InputError(f"{folder}: this is inside the data set {data_root}; choose an --out elsewhere")
     else:
-        folder = numbered_folder("run", data_root, latest=resume)
+        folder = numbered_folder("run", data_root, latest=resume or overwrite)
 
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: this is a file, and --out needs a folder")

@@ -45,8 +45,8 @@ def mirror_sensitive(names: Sequence[str]) -> list[str]:
 
 def _is_mirror_sensitive(name: str) -> bool:
     words = re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
-    if words[:1] == ["class"]:  # a placeholder such as class_0 says nothing about the objects
-        return False
+    if len(words) == 2 and words[0] == "class" and words[1].isdecimal():
+        return False  # a placeholder such as class_0 says nothing about the objects
     return len(name.strip()) == 1 or any(
         word in _MIRROR_WORDS
         or word.isdecimal()

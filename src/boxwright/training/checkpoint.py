@@ -22,7 +22,7 @@ class RunState(msgspec.Struct):
     step: int = 0
     seconds: float = 0.0
     skipped_steps: int = 0
-    validations: int = 0  # how many of the evenly spaced validations lie behind
+    validated_at: float = 0.0  # the share of the run that was done at the last validation
     best_epoch: float = 0.0
     losses: list[float] = []  # of the epoch under way
     history: list[dict[str, Any]] = []

@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from boxwright.core.card import Card
+from boxwright.core.errors import FailureError
 from boxwright.core.messages import clock, say
 from boxwright.nn.network import Network
 from boxwright.runtime.model_files import CHECKPOINT_FILE
@@ -23,10 +24,6 @@ VALIDATE_AT = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9)  # shares of the run; the end is al
 LONG_EPOCH = 200  # steps; validation waits for the end of an epoch unless it is longer
 CHECKPOINT_SECONDS = 15
 MOST_BAD_STEPS_IN_A_ROW = 50
-
-
-class DivergedError(RuntimeError):
-    """Training cannot go on, because no batch gives a finite loss."""
 
 
 class Loop:
@@ -58,20 +55,20 @@ class Loop:
     def run(self, allowed_seconds: float = math.inf) -> bool:
         """Train, and return whether the run is complete, which it is not after Ctrl-C."""
         state, self.allowed_seconds = self.state, allowed_seconds
+        state.validated_at = min(state.validated_at, self.progress)  # the run may have been lengthened
         started, saved, bad_in_a_row = time.monotonic() - state.seconds, -math.inf, 0
         with deferred_interrupt() as interrupted, progress_bar() as show:
             while self.progress < 1 and not interrupted.is_set():
                 bad_in_a_row = 0 if self._step() else bad_in_a_row + 1
                 if bad_in_a_row == MOST_BAD_STEPS_IN_A_ROW:
-                    raise DivergedError(f"the loss was not finite for {bad_in_a_row} steps in a row")
+                    raise FailureError(f"training stopped: no finite loss in {bad_in_a_row} steps in a row")
                 state.seconds = time.monotonic() - started
                 show(self.progress, f"epoch {self.epoch:.0f}, {self._time_left()}")
 
-                due = sum(self.progress >= share for share in VALIDATE_AT)
+                due = any(state.validated_at < share <= self.progress for share in VALIDATE_AT)
                 epoch_ended = state.step % self.batches.per_epoch == 0
                 may_validate = epoch_ended or self.batches.per_epoch > LONG_EPOCH
-                if due > state.validations and may_validate and self.progress < 1:
-                    state.validations = due
+                if due and may_validate and self.progress < 1:
                     self._validate()
                 elif epoch_ended and self.progress < 1:
                     self._record()
@@ -82,7 +79,7 @@ class Loop:
             if interrupted.is_set():
                 say("Stopping: saving the best model so far. Press Ctrl-C again to quit at once.")
                 self._save()  # before the extra validation, so that a resumed run equals an unbroken one
-            if state.losses or not self.card.scores:
+            if state.validated_at < self.progress or not self.card.scores:
                 self._validate()
             if not interrupted.is_set():
                 self._save()
@@ -115,6 +112,7 @@ class Loop:
     def _validate(self) -> None:
         card = self.validator.scored(self.trainer.average, self.card)
         self._record(card.scores)
+        self.state.validated_at = self.progress
         ap, ap50 = card.scores["AP"] or 0, card.scores["AP50"] or 0
         if ap >= (self.card.scores.get("AP") or 0):
             self.card, self.state.best_epoch = card, self.epoch

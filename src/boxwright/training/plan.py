@@ -65,8 +65,10 @@ def choose_canvas(train: Split, size: int, crops: bool) -> tuple[int, int]:
 
     Most of a large picture is background, so crops teach more for the same arithmetic.
     """
-    boxes, _ = _relative_boxes(train)
-    large = size * np.quantile((boxes[:, 2:] - boxes[:, :2]).max(axis=1), 0.95)
+    boxes, labels = _relative_boxes(train)
+    sides = size * (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
+    # A class of large objects must fit even if it is rare.
+    large = max(np.quantile(sides, 0.95), *(np.median(sides[labels == label]) for label in np.unique(labels)))
     shape = size * np.median(train.sizes / train.sizes.max(axis=1, keepdims=True), axis=0)
     width, height = np.minimum(shape, max(CROP_SIDE, 1.5 * large) if crops else size)
     return _whole_cells(width), _whole_cells(height)

@@ -12,7 +12,7 @@ import torch
 
 from boxwright.core.card import Card
 from boxwright.core.errors import InputError
-from boxwright.core.messages import counted, say
+from boxwright.core.messages import clock, counted, say
 from boxwright.core.request import Request
 from boxwright.datasets.dataset import Dataset, Split
 from boxwright.datasets.training_splits import Outcome, training_splits
@@ -44,7 +44,7 @@ def train_network(
     device = choose_device(request.device)
     if request.resume:
         card, state, tensors = read_checkpoint(folder / CHECKPOINT_FILE)
-        state.plan = _resumed_plan(state.plan, card, request, folder)
+        state.plan = _resumed_plan(state, card, request, folder)
         train, validation = training_splits(dataset, state.plan.seed)
         if _digest(train) != state.data:
             raise InputError(f"{folder}: this run was trained on other labels than {dataset.root} has now")
@@ -88,9 +88,9 @@ def train_network(
     return Outcome(validation, state.history, details, complete)
 
 
-def _resumed_plan(plan: Plan, card: Card, request: Request, folder: Path) -> Plan:
+def _resumed_plan(state: RunState, card: Card, request: Request, folder: Path) -> Plan:
     """The stored plan. Only its length may change."""
-    augmentation = request.augment and parse_augmentation(request.augment, card.names)
+    plan, augmentation = state.plan, request.augment and parse_augmentation(request.augment, card.names)
     for option, asked, stored in (
         ("model", request.model, card.model),
         ("size", request.size, plan.size),
@@ -99,6 +99,12 @@ def _resumed_plan(plan: Plan, card: Card, request: Request, folder: Path) -> Pla
     ):
         if asked not in (None, stored):
             raise InputError(f"{folder}: this run has --{option} {stored}, which --resume cannot change")
+    done = state.history[-1]["epoch"] if state.history else 0
+    if (request.epochs or math.inf) < done or 60 * (request.minutes or math.inf) < state.seconds:
+        raise InputError(
+            f"{folder}: this run has trained for {done:g} epochs in {clock(state.seconds)} already; "
+            "with --resume, --epochs and --minutes give the new total"
+        )
     if request.epochs or request.minutes:
         return msgspec.structs.replace(plan, epochs=request.epochs, minutes=request.minutes)
     return plan
