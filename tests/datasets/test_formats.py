@@ -223,6 +223,21 @@ def test_a_legacy_code_page_is_named_rather_than_guessed(read):
             BOX[1:],
         ),
         ("x.json", studio({"points": [[40, 30], [60, 50], [50, 70]], "polygonlabels": ["café"]}), BOX[1:]),
+        (
+            "x.json",
+            SAMPLES["coco"][1].replace(
+                "[40, 15, 20, 20]", '[40, 20, 20, 10], "attributes": {"rotation": 90}'
+            ),
+            (45, 15, 55, 35),
+        ),
+        (
+            "a.xml",
+            voc(
+                "<bndbox><xmin>41</xmin><ymin>21</ymin><xmax>60</xmax><ymax>30</ymax></bndbox>"
+                "<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes>"
+            ),
+            (45, 15, 55, 35),
+        ),
         ("x.json", studio(STUDIO | {"height": 20, "rotation": 90}), (30, 15, 40, 35)),
     ],
 )
@@ -259,3 +274,100 @@ def test_text_rows_say_how_they_were_read(read):
     assert read("a.txt", "big dog 10 5 30 25 difficult") == [("big dog", 10, 5, 30, 25)]
     assert "--format text-xywh" in read.dataset.findings[0].message and read.dataset["train"][0].ignored.all()
     assert read("a.txt", "7 10 5 30 25", format="text-xywh") == [("7", 10, 5, 40, 30)]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "frame,xmin,ymin,xmax,ymax,species\n,,,,,\na.jpg,40,15,60,35,café",
+        "name,class_label,xmin,ymin,xmax,ymax\n\na.jpg,café,40,15,60,35",
+        "image_id,name,xmin,ymin,xmax,ymax,labels\n7,a.jpg,40,15,60,35,café",
+        "a.jpg,100,50,café,40,15,60,35",
+        "image,class,x_center,y_center,width,height\na.jpg,café,.5,.5,.2,.4",
+    ],
+)
+def test_tables_with_other_headings_or_none(read, table):
+    assert read("x.csv", table) == [BOX] and not read.dataset.findings
+
+
+def test_a_table_without_a_known_class_column_says_so(read):
+    assert read("x.csv", "file,Tier,xmin,ymin,xmax,ymax\na.jpg,Katze,40,15,60,35") == [("object", *BOX[1:])]
+    assert [finding.kind for finding in read.dataset.findings] == ["no-class-names"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("x.json", SAMPLES["coco"][1].replace("40, 15, 20, 20", "0.4, 0.3, 0.2, 0.4")),
+        ("a.xml", voc("<bndbox><xmin>0.4</xmin><ymin>0.3</ymin><xmax>0.6</xmax><ymax>0.7</ymax></bndbox>")),
+        ("x.xml", cvat('<box label="café" xtl="0.4" ytl="0.3" xbr="0.6" ybr="0.7"/>')),
+    ],
+)
+def test_fractions_in_a_format_meant_for_pixels(read, name, content):
+    assert read(name, content) == [BOX]
+    assert [finding.kind for finding in read.dataset.findings] == ["assumed-layout"]
+
+
+@pytest.mark.parametrize(
+    ("format", "number"), [("voc", "41"), ("labelme", "40"), ("pascal", "41"), ("text", "40")]
+)
+def test_a_picture_whose_only_box_is_broken_is_no_background(read, folder, format, number):
+    name, text = SAMPLES[format]
+    folder.pictures("b.jpg")
+    folder.write(name.replace("a.", "b."), text.replace(number, '"x"'))
+    assert read(name, text) == [BOX]
+    assert len(read.dataset["train"]) == len(read.dataset.errors) == 1
+
+
+def test_deleted_objects_of_labelme_xml_are_no_boxes(read):
+    deleted = (
+        "<object><name>x</name><deleted>1</deleted><polygon><pt><x>1</x><y>1</y></pt></polygon></object>"
+    )
+    assert read("a.xml", SAMPLES["voc"][1].replace("<object>", deleted + "<object>")) == [BOX]
+    assert not read.dataset.findings
+
+
+def test_coco_with_filename_for_file_name(read, folder):
+    folder.pictures("1.jpg")
+    assert read("x.json", SAMPLES["coco"][1].replace("file_name", "filename")) == [BOX]
+
+
+def test_unlabelled_tasks_of_a_minimal_export_are_not_backgrounds(read, folder):
+    folder.pictures("b.jpg", "c.jpg")
+    tasks = [{"image": "a.jpg", "label": [STUDIO | STUDIO_SIZE]}, {"image": "b.jpg"}]
+    assert read("x.json", json.dumps([*tasks, {"image": "c.jpg", "annotation_id": 4}])) == [BOX]
+    assert read.dataset["train"].ids == ["a", "c"]
+
+
+def test_fractions_headed_x_and_y_say_how_they_were_read(read):
+    assert read("x.csv", "image,class,x,y,w,h\na.jpg,café,.4,.3,.2,.4") == [BOX]
+    assert "top left corner" in read.dataset.findings[0].message
+
+
+def test_a_voc_object_with_several_boxes(read):
+    second = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>6</xmax><ymax>5</ymax></bndbox></object>"
+    assert read("a.xml", SAMPLES["voc"][1].replace("</object>", second)) == [BOX, ("café", 0, 0, 6, 5)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("obj.names", "dog, café"),
+        ("obj.names", "['dog', 'café']"),
+        ("obj.names", "# my classes\ndog\ncafé"),
+        ("obj.names", "1: café\n0: dog"),
+        ("obj.names", "dog,0\ncafé,1"),
+        ("data.yaml", "names:\n  0:dog\n  1:café"),
+        ("data.yaml", "names:\n  - 0: dog\n  - 1: café"),
+        ("data.yaml", 'path: "C:\\Users\\me"\nnames: [dog, café]'),
+    ],
+)
+def test_class_names_as_people_type_them(read, folder, name, text):
+    folder.write(name, text)
+    assert read("a.txt", "1 .5 .5 .2 .4") == [BOX] and read.dataset.names == ["dog", "café"]
+
+
+@pytest.mark.parametrize("names", [["tier 0", "tier 1"], ["1 euro", "2 euro"], ["0", "1"]])
+def test_numbers_that_belong_to_class_names_stay(read, folder, names):
+    folder.write("obj.names", "\n".join(names))
+    assert read("a.txt", "1 .5 .5 .2 .4") == [(names[1], *BOX[1:])]

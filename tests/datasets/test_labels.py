@@ -267,8 +267,8 @@ def test_a_declared_size_that_is_not_the_pictures(folder, contents, declared, bo
 
 
 def test_coco_is_taken_as_written_for_scoring(folder):
-    boxes = [[-5, 0, 200, 10], [1, 1, 0, 0], [1, 1, 0, 0]]
-    folder.coco("x.json", {4: "a.jpg", 2: "b.jpg"}, [(2, 1, box) for box in boxes], {1: "cat"})
+    boxes, turned = [[-5, 0, 200, 10], [1, 1, 0, 0], [1, 1, 0, 0]], {"attributes": {"rotation": 30}}
+    folder.coco("x.json", {4: "a.jpg", 2: "b.jpg"}, [(2, 1, box, turned) for box in boxes], {1: "cat"})
     split = open_dataset(folder, need_pictures=False)["train"]
     assert list(split.ids) == [4, 2]
     np.testing.assert_array_equal(split[1].boxes, [[-5, 0, 195, 10], [1, 1, 1, 1], [1, 1, 1, 1]])

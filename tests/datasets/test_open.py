@@ -131,7 +131,8 @@ def test_a_description_may_point_outside_its_folder(folder):
         "config/pets.yaml", "path: ../sets/pets\ntrain: images/train\nval: images/train\nnames: [cat]"
     )
     dataset = open_dataset(file)
-    assert sizes(dataset) == {"train": 1} and [one.kind for one in dataset.findings] == ["repeated-split"]
+    assert (sizes(dataset), dataset.root) == ({"train": 1}, folder / "sets/pets")
+    assert [one.kind for one in dataset.findings] == ["repeated-split", "outside-folder"]
 
 
 def test_paths_tried_are_listed(folder):
@@ -250,3 +251,45 @@ def test_splits_stated_in_the_labels_find_their_own_pictures(folder, format):
         "train": [str(folder / "images/Train/1.jpg")],
         "val": [str(folder / "images/Validation/1.jpg")],
     }
+
+
+@pytest.mark.parametrize("pictures", ["train", "test_images"])
+def test_a_background_picture_is_in_the_split_of_its_neighbours(folder, pictures):
+    folder.pictures(f"{pictures}/a.jpg", f"{pictures}/b.jpg", f"{pictures}/c.jpg")
+    folder.write("labels/a.txt", ROW), folder.write("labels/b.txt", ROW)
+    assert sizes(open_dataset(folder)) == {"train": 3}
+
+
+@pytest.mark.parametrize("format", ["yolo", "coco"])
+def test_a_missing_frame_is_not_borrowed_from_another_clip(folder, contents, format):
+    folder.pictures("one/0.jpg", "one/1.jpg", "two/2.jpg")
+    frames = ("one/1", "two/0", "two/2")
+    for frame in frames:
+        folder.write(f"{frame}.txt", ROW)
+    images = {frame: f"{frame}.jpg" for frame in frames}
+    folder.coco("x.json", images, [(frame, 1, [1, 1, 5, 5]) for frame in frames], {1: "cat"})
+    dataset = open_dataset(folder, format=format)
+    assert [name for name, boxes in contents(dataset["train"]).items() if boxes] == ["1.jpg", "2.jpg"]
+    assert "missing-picture" in [finding.kind for finding in dataset.findings]
+
+
+def test_a_split_inside_anothers_folder_is_not_trained_on(folder):
+    for place in ("{}/a", "{}/val/b"):
+        folder.pictures(place.format("images") + ".jpg"), folder.write(place.format("labels") + ".txt", ROW)
+    folder.write("data.yaml", "train: images\nval: images/val\nnames: [cat]")
+    assert sizes(open_dataset(folder)) == {"train": 1, "val": 1}
+
+
+def test_a_folder_for_the_class_train_is_no_split(folder):
+    for name in ("bus", "train"):
+        folder.pictures(f"{name}/{name}.jpg"), folder.voc(f"{name}/{name}.xml", (name, 1, 1, 9, 9))
+    assert sizes(open_dataset(folder)) == {"train": 2}
+
+
+def test_archives_and_pictures_of_other_kinds_are_named(folder):
+    folder.write("export.zip", b"PK\3\4")
+    with pytest.raises(InputError, match=r"export\.zip, unpack it first"):
+        open_dataset(folder)
+    folder.write("a.HEIC", b"\0"), folder.write("a.txt", ROW)
+    with pytest.raises(InputError, match=r"a\.HEIC must be saved as JPEG"):
+        open_dataset(folder)

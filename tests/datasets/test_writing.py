@@ -79,6 +79,25 @@ def test_pycocotools_reads_the_coco_output(shared_data, tmp_path):
     assert len(ours) == 273 and ours == theirs
 
 
+@pytest.mark.parametrize("to", ["voc", "yolo"])
+def test_supervision_reads_the_output(folder, tmp_path, to):
+    from supervision import DetectionDataset
+
+    folder.pictures("a.jpg", "b.jpg")
+    boxes = [(1, 2, [0, 0, 100, 50]), (1, 1, [12, 7, 30, 21])]
+    folder.coco("x.json", {1: "a.jpg", 2: "b.jpg"}, boxes, {1: "cat", 2: "R&D dog"})
+    convert(folder, out := tmp_path / "out", to)
+    if to == "voc":
+        theirs = DetectionDataset.from_pascal_voc(str(out / "JPEGImages"), str(out / "Annotations"))
+    else:
+        theirs = DetectionDataset.from_yolo(
+            *(str(out / part) for part in ("images/train", "labels/train", "data.yaml"))
+        )
+    first, second = (theirs.annotations[path] for path in sorted(theirs.image_paths))
+    assert [theirs.classes[label] for label in first.class_id] == ["R&D dog", "cat"] and not len(second)
+    np.testing.assert_allclose(first.xyxy, [[0, 0, 100, 50], [12, 7, 42, 28]], atol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("to", "ignored", "note"),
     [("voc", [True, False], "1 crowd region marked difficult"), ("yolo", [False], "1 crowd region left out"),

@@ -56,15 +56,15 @@ def convert(
     if to is not None:
         require_choice("output format", to := to.lower(), LAYOUTS)
     shares = None if split is None else _parse_shares(split)
-    require_unused(out := Path(out))
+    require_unused(out := Path(out).expanduser())
     notes = []
     try:
         dataset = open_dataset(data, format=format, images=images)
-    except NoPicturesError:
+    except NoPicturesError as error:
         if images is not None:
             raise
         dataset, labels_only = open_dataset(data, format=format, need_pictures=False), True
-        notes.append("no pictures were found, so only labels were written; --images names their folder")
+        notes.append(f"only labels were written: {error.cause}")
     is_lone_file = not isinstance(data, Dataset) and Path(data).is_file() and dataset.format != "yolo"
     if out.resolve().is_relative_to(dataset.root.resolve()) and not is_lone_file:
         raise InputError(

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from boxwright.core.annotations import Annotations
 from boxwright.core.boxes import box_area
 from boxwright.datasets.dataset import Dataset, Finding, Split
-from boxwright.datasets.draft import AREA, CORNERS, CROWD, DIFFICULT, ENTRY, FRACTIONS, LABEL, Draft
+from boxwright.datasets.draft import AREA, CORNERS, CROWD, DIFFICULT, EMBEDDED, ENTRY, FRACTIONS, LABEL, Draft
 from boxwright.datasets.inventory import Inventory
 from boxwright.datasets.membership import Pairing, add_backgrounds, assign_splits, listed_splits
 from boxwright.datasets.project import Project
-from boxwright.datasets.repair import fit_to_pictures, read_headers, repair_boxes
+from boxwright.datasets.repair import fit_to_pictures, read_headers, recognise_fractions, repair_boxes
 
 
 def assemble(
@@ -34,13 +34,13 @@ def assemble(
         _stand_in_for_missing(pairing)
     listed = listed_splits(inventory, project, pairing, set(draft.files)) if whole_folder else {}
     if whole_folder:
-        add_backgrounds(pairing, inventory, listed)
+        add_backgrounds(pairing, listed)
         found += pairing.paths[len(found) :]
     for entry in [entry for entry, path in enumerate(pairing.paths) if path is None]:
         wanted = repr(draft.references[entry]) if draft.references[entry] else "of this name"
-        draft.note(
-            draft.files[entry], "missing-picture", f"no picture {wanted} was found; its labels are left out"
-        )
+        remark = f" ({EMBEDDED})" if entry in draft.embedded else ""
+        message = f"no picture {wanted} was found{remark}; its labels are left out"
+        draft.note(draft.files[entry], "missing-picture", message)
 
     if need_pictures and pairing.per_picture:
         _excuse_strays(pairing)
@@ -49,10 +49,12 @@ def assemble(
     if (np.diff(table[:, ENTRY]) < 0).any():
         table = table[np.argsort(table[:, ENTRY], kind="stable")]
     headers = read_headers(draft, found) if any(found) else np.zeros((len(draft), 3), dtype=np.int64)
+    if not draft.as_written:
+        recognise_fractions(draft, table)
     sizes = fit_to_pictures(draft, table, headers)
     entries = table[:, ENTRY].astype(np.int64)
     usable = headers[:, 0] > 0 if need_pictures else _scalable(draft, entries[table[:, FRACTIONS] > 0], sizes)
-    for entry in np.flatnonzero(~usable).tolist():
+    for entry in [*np.flatnonzero(~usable).tolist(), *_spoilt(draft, entries)]:
         pairing.paths[entry] = None
     members = assign_splits(pairing, listed)
 
@@ -62,7 +64,7 @@ def assemble(
     if not used.all():
         table = table[used[entries]]
     # A predictions file must score as it does with COCO's own tools, which take every box as it is.
-    if not pairing.as_written:
+    if not draft.as_written:
         table = repair_boxes(draft, table, sizes)
 
     if not pairing.per_picture and len(draft.class_ids) > 1:  # a file that was passed over adds no classes
@@ -102,6 +104,11 @@ def _excuse_strays(pairing: Pairing) -> None:
         replace(one, error=False) if one.file in strays and one.file.lower().endswith(".txt") else one
         for one in draft.findings
     ]
+
+
+def _spoilt(draft: Draft, entries_of_boxes: NDArray[np.int64]) -> list[int]:
+    """Entries with broken boxes and no other. They show something, so they must not pass for background."""
+    return sorted(draft.damaged - set(entries_of_boxes.tolist())) if draft.damaged else []
 
 
 def _scalable(draft: Draft, in_fractions: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.bool_]:

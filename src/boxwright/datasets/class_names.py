@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from boxwright.datasets.inventory import Inventory
+from boxwright.datasets.nearby import is_part
 from boxwright.datasets.project import PROJECT_SUFFIXES, Project, read_project
 from boxwright.datasets.split_names import shared_start
 from boxwright.datasets.text import LabelError, read_text
@@ -13,6 +14,10 @@ from boxwright.datasets.text import LabelError, read_text
 _CLASS_LIST = re.compile(
     r".*\.(names|labels)|_?(\w*class(es|_?names|_?list)?|labels?|names|label_?(map|list|names))\.txt",
     re.IGNORECASE,
+)
+_NUMBERED_ROWS = (
+    re.compile(r"(?P<number>\d{1,9})[\s:,;=]+(?P<name>.+)"),
+    re.compile(r"(?P<name>.*[^\s:,;=])[\s:,;=]+(?P<number>\d{1,9})"),
 )
 
 
@@ -54,8 +59,10 @@ class ClassNames:
     def _sources_above(self) -> list[str]:
         """The folder that was named may be one split of a larger data set."""
         above = Inventory(self._inventory.root)
-        above.add_folder(parent := os.path.dirname(above.root))
-        above.add_folder(os.path.dirname(parent))
+        folder = above.root
+        for _ in range(2):
+            if is_part(folder):
+                above.add_folder(folder := os.path.dirname(folder))
         return _possible_sources(above)
 
 
@@ -99,10 +106,19 @@ def _read_names(file: str) -> dict[int, str]:
 
 
 def read_class_list(file: str) -> dict[int, str]:
-    """One name a line, in order of number; or rows such as `0 cat` or `0: cat`."""
-    rows = [row.strip().rstrip(",;").strip('"').strip() for row in read_text(file).splitlines()]
-    rows = [row for row in rows if row]
-    numbered = [re.fullmatch(r"(\d+)[\s:,;=]+(.+)", row) for row in rows]
-    if len(rows) > 1 and [int(match[1]) if match else None for match in numbered] == list(range(len(rows))):
-        rows = [match[2] for match in numbered if match]
+    """One name a line, in order of number; all on one line; or rows such as `0 cat`, `0: cat` or `cat 0`."""
+    rows = [row for row in read_text(file).splitlines() if row.strip() and not row.startswith("# ")]
+    if len(rows) == 1:
+        rows = re.split("[,;]", rows[0].strip().removeprefix("[").removesuffix("]"))
+    rows = [name for row in rows if (name := _unquoted(row))]
+    for pattern in _NUMBERED_ROWS:
+        matches = filter(None, (pattern.fullmatch(row) for row in rows))
+        names = dict(sorted((int(match["number"]), _unquoted(match["name"])) for match in matches))
+        # `10 euro` and `tier 0`, `tier 1` are names, so numbers must run on and names differ.
+        if list(names) == list(range(len(rows))) and len(set(names.values())) == len(rows):
+            return names
     return dict(enumerate(rows))
+
+
+def _unquoted(text: str) -> str:
+    return re.sub(r"""^(["'])(.*)\1$""", r"\2", text.strip().rstrip(",;")).strip()

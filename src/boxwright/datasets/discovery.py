@@ -11,7 +11,8 @@ from boxwright.datasets.text import LabelError, decode, read_bytes
 
 _HEAD_BYTES = 1 << 16
 _NO_LABELS = re.compile(
-    r"^(train|val|test|readme|licen[cs]e|notes)|class|(labels?|map|names|list)\.", re.IGNORECASE
+    r"^(train|val|test)[a-z_]*(\d{4})?\.txt|^(readme|licen[cs]e|notes)|class|(labels?|map|names|list)\.",
+    re.IGNORECASE,
 )
 LABEL_SUFFIXES = tuple(dict.fromkeys(suffix for format in FORMATS.values() for suffix in format.suffixes))
 

@@ -12,12 +12,14 @@ from boxwright.datasets.dataset import Finding
 BOX_COLUMNS = ("entry", "label", "x1", "y1", "x2", "y2", "area", "crowd", "difficult", "fractions", "line")
 ENTRY, LABEL, X1, Y1, X2, Y2, AREA, CROWD, DIFFICULT, FRACTIONS, LINE = range(len(BOX_COLUMNS))
 CORNERS = slice(X1, Y2 + 1)
+EMBEDDED = "it exists only as `imageData` inside the LabelMe file, and must be saved as a file beside it"
 
 
 @dataclass(eq=False)
 class Draft:
     """An entry is what one label file says about one picture."""
 
+    as_written: bool = False  # a COCO file used for scoring: one split, with its images and boxes as they are
     files: list[str] = field(default_factory=list)  # each entry's label file
     references: list[str] = field(default_factory=list)  # its picture's name, if the file gives one
     ids: list[int | str | None] = field(default_factory=list)
@@ -26,6 +28,8 @@ class Draft:
     stated_splits: dict[int, str] = field(default_factory=dict)  # by entry, where a file names the split
     classes: dict[str, int] = field(default_factory=dict)  # name to label
     class_ids: dict[str, dict[str, int | str]] = field(default_factory=dict)  # by file that declares classes
+    embedded: set[int] = field(default_factory=set)  # entries whose label file holds the picture itself
+    damaged: set[int] = field(default_factory=set)  # entries of which a box could not be read
     broken_files: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     _values: list[float] = field(default_factory=list)
@@ -86,10 +90,20 @@ class Draft:
         self.note(file, "enclosed-shape", f"a {shape} became its enclosing box", line)
         return min(xs), min(ys), max(xs), max(ys)
 
+    def enclose_turned(
+        self, corners: Sequence[float], degrees: float, file: str, line: int | None = None
+    ) -> tuple[float, float, float, float]:
+        """The box around a box that is turned about its centre, with a finding."""
+        x1, y1, x2, y2 = corners
+        turned = rotated_corners(corners, degrees, ((x1 + x2) / 2, (y1 + y2) / 2))
+        return self.enclose(*turned, "rotated box", file, line)
+
     def note(self, file: str, kind: str, message: str, line: int | None = None) -> None:
         self.findings.append(Finding(file, kind, message, line))
 
-    def bad_row(self, file: str, cause: object, line: int | None = None) -> None:
+    def bad_row(self, file: str, cause: object, line: int | None = None, entry: int | None = None) -> None:
+        if entry is not None:
+            self.damaged.add(entry)
         self.findings.append(Finding(file, "bad-row", f"{cause}; left out", line, error=True))
 
     def bad_file(self, file: str, cause: str, line: int | None = None) -> None:

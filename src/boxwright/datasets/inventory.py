@@ -1,7 +1,6 @@
 """The files of a data set's folder, listed once, without operating-system litter."""
 
 import os
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,8 +14,6 @@ MAX_FILES = 20_000_000
 _LITTER_FOLDERS = frozenset(
     {"__macosx", "__pycache__", "$recycle.bin", "@eadir", "node_modules", "site-packages"}
 )
-_PICTURE_FOLDER = re.compile(r"image|img|pic|photo|frame|jpe?g|png|^(train|val|test)|^data$", re.IGNORECASE)
-_MAX_NEIGHBOURS = 32  # a folder with more is a place where things are kept, not one data set
 
 
 def fold(name: str) -> str:
@@ -34,6 +31,11 @@ def stem_key(reference: str) -> str:
 def label_key(path: str) -> str:
     """A label file's folded name without folder or suffix."""
     return fold(path[path.rfind(os.sep) + 1 : path.rfind(".")])
+
+
+def is_inside(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or lies below it."""
+    return os.path.join(path, "").startswith(os.path.join(folder, ""))
 
 
 class Inventory:
@@ -72,15 +74,6 @@ class Inventory:
                 raise InputError(f"{top}: folders are nested more than {MAX_DEPTH} deep")
             pending += [(child, (*above, real)) for child in reversed(self.add_folder(folder))]
 
-    def add_surroundings(self, folder: str, any_name: bool) -> None:
-        """List where pictures usually are, seen from `folder`: in it, and in the folders it holds."""
-        children = self.add_folder(folder)
-        for child in children:
-            if _PICTURE_FOLDER.search(os.path.basename(child)):
-                self.add_tree(child)
-            elif any_name and len(children) <= _MAX_NEIGHBOURS:
-                self.add_folder(child)
-
     def add_folder(self, folder: str) -> list[str]:
         """List one folder's files, once, and return its folders."""
         if folder in self._subfolders:
@@ -96,7 +89,7 @@ class Inventory:
                     ):
                         children.append(entry.path)
         except OSError as error:
-            if (folder + os.sep).startswith(self.root + os.sep):
+            if is_inside(folder, self.root):
                 self.findings.append(
                     Finding(folder, "bad-file", f"cannot be listed ({error.strerror})", error=True)
                 )

@@ -8,7 +8,7 @@ from itertools import groupby
 
 from boxwright.core.messages import counted
 from boxwright.datasets.draft import Draft
-from boxwright.datasets.inventory import Inventory, label_key, stem_key
+from boxwright.datasets.inventory import Inventory, is_inside, label_key, stem_key
 from boxwright.datasets.pairing import PictureFinder
 from boxwright.datasets.project import Project
 from boxwright.datasets.split_names import SPLITS, TRAINVAL, split_of_name, split_of_path
@@ -28,7 +28,6 @@ class Pairing:
     paths: list[str | None]
     per_picture: bool
     finder: PictureFinder
-    as_written: bool  # a COCO file used for scoring: each image id is a picture, and the file one split
 
 
 def listed_splits(
@@ -45,8 +44,14 @@ def listed_splits(
     listed: dict[str, list[str]] = defaultdict(list)
     for split, place in places:
         if os.path.isdir(place):
-            inside = [folder for folder in finder.folders if (folder + os.sep).startswith(place + os.sep)]
-            paths = [path for folder in inside for path in inventory.pictures_in(folder)]
+            # With `train: images` and `val: images/val`, the inner folder is not also train.
+            inner = [other for _, other in places if other != place and is_inside(other, place)]
+            inside = [
+                folder
+                for folder in finder.folders
+                if is_inside(folder, place) and not any(is_inside(folder, other) for other in inner)
+            ]
+            paths = [path for folder in inside for path in finder.inventory.pictures_in(folder)]
         else:
             paths = _read_list(place, pairing, stand_ins)
         for path in paths:
@@ -59,7 +64,7 @@ def _list_files(inventory: Inventory, label_files: set[str]) -> list[tuple[str, 
     """Split lists. Where a folder has plain ones, `cat_train.txt` and the like are VOC's lists by class."""
     by_folder: dict[str, list[tuple[str, str]]] = {}
     for folder, paths in inventory.others[".txt"].items():
-        if not (folder + os.sep).startswith(os.path.join(inventory.root, "")):
+        if not is_inside(folder, inventory.root):
             continue
         matches = [_LIST_NAME.fullmatch(os.path.basename(path)) for path in paths if path not in label_files]
         named = [match for match in matches if match and split_of_name(match[0])]
@@ -96,9 +101,9 @@ def _read_list(file: str, pairing: Pairing, stand_ins: dict[str, str]) -> list[s
     return paths
 
 
-def add_backgrounds(pairing: Pairing, inventory: Inventory, listed: dict[str, list[str]]) -> None:
+def add_backgrounds(pairing: Pairing, listed: dict[str, list[str]]) -> None:
     """Give an entry to each picture that lies among labelled ones but has no label file."""
-    draft, used = pairing.draft, set(pairing.paths)
+    draft, used, inventory = pairing.draft, set(pairing.paths), pairing.finder.inventory
     if not inventory.namesakes and all(
         used.issuperset(found.values()) for found in pairing.finder.folders.values()
     ):
@@ -134,16 +139,19 @@ def assign_splits(pairing: Pairing, listed: dict[str, list[str]]) -> dict[str, l
     sources = [file[: file.rfind(os.sep)] for file in draft.files] if pairing.per_picture else draft.files
     folders = [path and path[: path.rfind(os.sep)] for path in pairing.paths]
     named = {folder: split_of_path(folder, root) for folder in pairing.finder.folders.keys() & folders}
-    if pairing.as_written or len(set(named.values())) < 2:  # a name that all pictures share divides nothing
+    if draft.as_written or len(set(named.values())) < 2:  # a name that all pictures share divides nothing
         named = {}
     stop = 0
+    neighbours: dict[str, str] = {}  # where the labels of each folder's pictures are
     for (source, folder), run in groupby(zip(sources, folders, strict=True)):
         entries = range(stop, stop := stop + len(list(run)))
         if folder is None:
             continue
-        own = split_of_path(source, root)
+        neighbour = neighbours.setdefault(folder, source)
+        is_background = draft.files[entries[0]] == pairing.paths[entries[0]]
+        own = split_of_path(neighbour if is_background else source, root)
         by_name = own if own in SPLITS else named.get(folder) or own
-        use_lists = listed and (pairing.per_picture or not (own or pairing.as_written))
+        use_lists = listed and (pairing.per_picture or not (own or draft.as_written))
         if not use_lists and not draft.stated_splits:
             groups[by_name] += entries
             continue
@@ -176,8 +184,9 @@ def _settle(pairing: Pairing, groups: dict[str | None, list[int]]) -> dict[str, 
     ]
     placed.update(paths[entry] for entry in splits["train"])
     loose = [entry for entry in groups.get(None, []) if paths[entry] not in placed]
-    if not splits["train"]:
-        splits["train"] = loose
+    # Beside `car/` and `bus/`, a folder `train/` holds a class and is no split.
+    if not splits["train"] or ("train" in draft.classes and not splits["val"] and not splits["test"]):
+        splits["train"] = splits["train"] + loose
     else:
         for folder, count in Counter(os.path.dirname(paths[entry] or "") for entry in loose).items():
             draft.note(folder, "in-no-split", f"{counted(count, 'picture')} in no split left out")
@@ -202,7 +211,7 @@ def _one_entry_each(pairing: Pairing, entries: list[int]) -> list[int]:
     best: dict[object, int] = {}
     passed_over: Counter[tuple[str, str]] = Counter()
     for entry in entries:
-        key = paths[entry], draft.ids[entry] if pairing.as_written else None
+        key = paths[entry], draft.ids[entry] if draft.as_written else None
         rival = best.setdefault(key, entry)
         if rival != entry:
             best[key], loser = (entry, rival) if suitability(entry) > suitability(rival) else (rival, entry)

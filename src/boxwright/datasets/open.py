@@ -1,7 +1,8 @@
 """Opening a labelled data set as it lies."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from boxwright.core.errors import InputError, require_choice
 from boxwright.core.files import PathLike
@@ -9,10 +10,17 @@ from boxwright.core.messages import counted
 from boxwright.datasets.assembly import assemble
 from boxwright.datasets.dataset import Dataset, Finding
 from boxwright.datasets.discovery import LABEL_SUFFIXES, find_label_files, recognise
-from boxwright.datasets.draft import Draft
+from boxwright.datasets.draft import EMBEDDED, ENTRY, FRACTIONS, Draft
 from boxwright.datasets.formats import FORMATS, Format
-from boxwright.datasets.inventory import Inventory
+from boxwright.datasets.inventory import Inventory, is_inside
 from boxwright.datasets.membership import Pairing
+from boxwright.datasets.nearby import (
+    add_own_pictures,
+    find_nearby,
+    has_declared_size,
+    is_part,
+    stated_folders,
+)
 from boxwright.datasets.pairing import PictureFinder, pair
 from boxwright.datasets.project import (
     PROJECT_SUFFIXES,
@@ -24,7 +32,7 @@ from boxwright.datasets.project import (
 from boxwright.datasets.text import LabelError
 
 
-class NoPicturesError(InputError):
+class NoPicturesError(LabelError):
     """The labels were read, but none of their pictures was found."""
 
 
@@ -60,10 +68,11 @@ def open_dataset(
     path = os.path.abspath(os.path.expanduser(data))
     if not os.path.isdir(path) and not os.path.isfile(path):
         raise InputError(f"{os.fspath(data)}: no such folder or file")
-    if images is not None and not os.path.isdir(images):
-        raise InputError(f"{os.fspath(images)}: no such folder of pictures")
+    pictures = None if images is None else os.path.abspath(os.path.expanduser(images))
+    if pictures is not None and not os.path.isdir(pictures):
+        raise InputError(f"{pictures}: no such folder of pictures")
     inventory = Inventory(path if os.path.isdir(path) else os.path.dirname(path))
-    request = _Request(path, inventory, None if images is None else os.path.abspath(images), need_pictures)
+    request = _Request(path, inventory, pictures, need_pictures)
     found = _find_in_file(request, formats) or _find_in_folder(request, formats)
     if not found:
         raise request.broken_project or InputError(_why_no_labels(request, format))
@@ -101,11 +110,11 @@ def _find_in_file(request: _Request, formats: list[Format]) -> dict[str, list[st
     if format is None and suffix == ".txt":
         return {}
     if format is None and len(formats) > 1:
-        advice = "unpack it first" if suffix in (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar") else _KNOWN
+        advice = "unpack it first" if suffix in _ARCHIVES else _KNOWN
         raise InputError(f"{path}: not a label file in a known format; {advice}")
     request.whole_folder = False
     if request.images is None:
-        inventory.add_surroundings(inventory.root, any_name=True)
+        add_own_pictures(inventory)
     return {(format or formats[0]).name: [path]}
 
 
@@ -123,49 +132,86 @@ def _find_in_folder(request: _Request, formats: list[Format]) -> dict[str, list[
         add_project_folders(inventory, request.project)
     # Listed apart, so that label files which lie among those pictures are not taken for this set's.
     pictures = inventory
-    if request.images or not inventory.pictures:
-        pictures = Inventory(inventory.root)
-        _look_for_pictures(pictures, request.images)
+    if request.images:
+        (pictures := Inventory(inventory.root)).add_tree(request.images)
     return find_label_files(inventory, PictureFinder(pictures).by_key, formats)
 
 
-def _look_for_pictures(inventory: Inventory, images: str | None) -> None:
-    if images:
-        inventory.add_tree(images)
-    else:
-        parent = os.path.dirname(inventory.root)
-        inventory.add_surroundings(parent, any_name=True)
-        inventory.add_surroundings(os.path.dirname(parent), any_name=False)
+def _find_pictures(request: _Request, format: Format, draft: Draft) -> tuple[PictureFinder, list[str | None]]:
+    """Each entry's picture, and the finder of the place where they are."""
+    inventory, root = request.inventory, request.inventory.root
+    if request.images:
+        inventory.add_tree(request.images)
+    elif not request.whole_folder:
+        for folder in stated_folders(draft):
+            if is_inside(folder, root):
+                inventory.add_folder(folder)
+    finder = PictureFinder(inventory, request.images)
+    paths = pair(draft, finder, format.per_picture)
+    nearby = None
+    is_lost = len(draft) and not any(paths) and not request.images
+    if is_lost and (request.need_pictures or draft.as_written or _needs_sizes(draft)):
+        search_below = request.need_pictures and not request.whole_folder
+        nearby = find_nearby(draft, root, format.per_picture, search_below)
+    if nearby and not nearby.doubt:
+        if not is_inside(nearby.folder, root):
+            draft.note(root, "outside-folder", f"the pictures are taken from {nearby.folder}")
+        if not draft.as_written:
+            return nearby.finder, nearby.paths
+        # A COCO file must score alike wherever it lies, so these pictures only illustrate it.
+        return finder, [
+            path if path and has_declared_size(draft, entry, path, upright=True) else None
+            for entry, path in enumerate(nearby.paths)
+        ]
+    if len(draft) and request.need_pictures and not any(paths):
+        example = draft.references[0] or os.path.splitext(os.path.basename(draft.files[0]))[0]
+        if 0 in draft.embedded:
+            advice = EMBEDDED
+        elif unsupported := inventory.files(".heic", ".heif", ".dcm", ".dng", ".npy"):
+            advice = f"files such as {unsupported[0]} must be saved as JPEG, PNG or TIFF first"
+        elif nearby:
+            advice = f"those in {nearby.folder} were not taken, as {nearby.doubt}; --images names the folder"
+        else:
+            advice = "name their folder with --images"
+        cause = f"no pictures were found for its {format.name} labels (such as {example!r}); {advice}"
+        raise NoPicturesError(request.data, cause + _paths_tried(request))
+    return finder, paths
+
+
+def _needs_sizes(draft: Draft) -> bool:
+    """Whether there are boxes that only their pictures can turn into pixels."""
+    table = draft.boxes()
+    return not all(
+        draft.widths[entry] for entry in table[table[:, FRACTIONS] > 0, ENTRY].astype(int).tolist()
+    )
+
+
+def _home(request: _Request, project: Project, dataset: Dataset) -> Dataset:
+    """A description may lie apart from its data, as at the top of a project. The root is the data's."""
+    root = request.inventory.root
+    folders = {os.path.dirname(path) for split in dataset.values() for path in split.paths}
+    home = os.path.commonpath(folders)
+    note = Finding(root, "outside-folder", f"the pictures are taken from {home}")
+    if not (request.images or is_inside(home, root) or note in dataset.findings):
+        dataset.findings.append(note)
+    while home != root and is_part(home) and os.path.basename(home):
+        home = os.path.dirname(home)
+    if request.data != project.file or request.images or is_inside(root, home) or not os.path.basename(home):
+        return dataset
+    return replace(dataset, root=Path(home))
 
 
 def _read(request: _Request, format: Format, files: list[str]) -> Dataset:
-    inventory, draft = request.inventory, Draft()
+    inventory, draft = (
+        request.inventory,
+        Draft(as_written=format.name == "coco" and not request.need_pictures),
+    )
     project = request.project if format.name == "yolo" else None
     if format.name == "yolo" and request.broken_project:
         raise request.broken_project
     format.read(files, draft, inventory, project)
-    if request.images:
-        inventory.add_tree(request.images)
-    finder = PictureFinder(inventory, request.images)
-    paths = pair(draft, finder, format.per_picture)
-    if not any(paths) and not request.images:
-        if request.need_pictures:
-            inventory.add_tree(inventory.root)
-            for folder in {os.path.dirname(reference) for reference in draft.references} - {""}:
-                if os.path.isdir(folder := os.path.normpath(os.path.join(os.path.dirname(files[0]), folder))):
-                    inventory.add_folder(folder)
-        _look_for_pictures(inventory, None)
-        finder = PictureFinder(inventory)
-        paths = pair(draft, finder, format.per_picture)
-    if len(draft) and request.need_pictures and not any(paths):
-        example = draft.references[0] or os.path.splitext(os.path.basename(draft.files[0]))[0]
-        raise NoPicturesError(
-            f"{request.data}: no pictures were found for its {format.name} labels (such as {example!r}); "
-            f"name their folder with --images{_paths_tried(request)}"
-        )
-    pairing = Pairing(
-        draft, paths, format.per_picture, finder, format.name == "coco" and not request.need_pictures
-    )
+    finder, paths = _find_pictures(request, format, draft)
+    pairing = Pairing(draft, paths, format.per_picture, finder)
     dataset = assemble(
         pairing,
         format.name,
@@ -182,7 +228,7 @@ def _read(request: _Request, format: Format, files: list[str]) -> Dataset:
         raise InputError(
             f"{request.data}: no boxes in {counted(len(files), f'{format.name} label file')}{cause}"
         )
-    return dataset
+    return _home(request, project, dataset) if project and project.places else dataset
 
 
 def _choose(readings: list[Dataset]) -> Dataset:
@@ -201,6 +247,7 @@ def _choose(readings: list[Dataset]) -> Dataset:
     return chosen
 
 
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 _KNOWN = f"boxwright reads {', '.join(FORMATS)}"
 
 
@@ -217,6 +264,9 @@ def _why_no_labels(request: _Request, format: str | None) -> str:
     elif candidates := inventory.files(*suffixes):
         others = f" or {counted(len(candidates) - 1, 'other file')}" if len(candidates) > 1 else ""
         detail = f"no known format in {candidates[0]}{others}; {_KNOWN}"
+    elif archives := inventory.files(*_ARCHIVES):
+        detail = f"if they are in {archives[0]}, unpack it first"
     else:
         detail = f"it has {counted(pictures, 'picture')} and no {', '.join(suffixes)} file"
+        detail += "; name the folder that holds the labels too" if pictures else ""
     return f"{request.data}: no {f'{format} ' if format else ''}labels were found: {detail}"

@@ -2,11 +2,12 @@
 
 import os
 import re
+from collections import Counter
 from functools import partial
 from urllib.parse import unquote
 
 from boxwright.datasets.draft import Draft
-from boxwright.datasets.inventory import Inventory, fold, label_key, stem_key
+from boxwright.datasets.inventory import Inventory, fold, is_inside, label_key, stem_key
 from boxwright.datasets.split_names import SPLITS, shared_start, split_of_path
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio puts this before a file's name
@@ -17,12 +18,12 @@ class PictureFinder:
     """Looks pictures up by name. Of several with one name, it takes the one placed most like the label."""
 
     def __init__(self, inventory: Inventory, within: str | None = None) -> None:
-        self.root = inventory.root
+        self.inventory, self.root = inventory, inventory.root
         self._namesakes = inventory.namesakes
         self.folders = {
             folder: pictures
             for folder, pictures in inventory.pictures.items()
-            if within is None or (folder + os.sep).startswith(os.path.join(within, ""))
+            if within is None or is_inside(folder, within)
         }
         self.by_key: dict[str, str] = {}
         self.repeated: set[str] = set()  # keys that several folders have
@@ -85,7 +86,7 @@ class PictureFinder:
         )
 
     def _ranked(self, source: str, reference: str) -> list[dict[str, str]]:
-        place = source, reference[: max(reference.rfind("/"), reference.rfind("\\")) + 1]
+        place = source, _folder_of(reference)
         if place not in self._rankings:
             order = sorted(self.folders, key=lambda folder: self.affinity(*place, folder), reverse=True)
             self._rankings[place] = [self.folders[folder] for folder in order]
@@ -104,13 +105,51 @@ def pair(draft: Draft, finder: PictureFinder, per_picture: bool) -> list[str | N
         for entry, split in draft.stated_splits.items():  # as if the file had a part for each split
             sources[entry] += os.sep + split
         paths = finder.find_references(draft.references, sources)
-    if finder.repeated:
-        # Where splits number their pictures alike, a missing one must not be borrowed from another split.
-        for entry, (source, path) in enumerate(zip(sources, paths, strict=True)):
-            if path and not ("/" in draft.references[entry] and path.endswith(draft.references[entry])):
-                splits = {split_of_path(place, finder.root) for place in (source, path[: path.rfind(os.sep)])}
-                paths[entry] = None if len(splits.intersection(SPLITS)) > 1 else path
+    if finder.repeated or len(set(paths)) < len(paths):
+        _keep_splits_apart(draft, finder, sources, paths)
+    if len(finder.folders) > 1:
+        _keep_folders_apart(draft, finder, sources, paths)
     return paths
+
+
+def _keep_splits_apart(
+    draft: Draft, finder: PictureFinder, sources: list[str], paths: list[str | None]
+) -> None:
+    """Where splits number their pictures alike, a missing one must not be borrowed from another split."""
+    root, claims = finder.root, Counter(paths)
+    for entry, (source, path) in enumerate(zip(sources, paths, strict=True)):
+        if not path or ("/" in draft.references[entry] and path.endswith(draft.references[entry])):
+            continue
+        theirs = split_of_path(path[: path.rfind(os.sep)], root)
+        if not finder.repeated:
+            # `val.json` may well pick pictures from `train/`; a folder `val/` has pictures of its own.
+            source = draft.files[entry].rpartition(os.sep)[0] if claims[path] > 1 else root
+        if theirs in SPLITS and (ours := split_of_path(source, root)) in SPLITS and ours != theirs:
+            paths[entry] = None
+
+
+def _keep_folders_apart(
+    draft: Draft, finder: PictureFinder, sources: list[str], paths: list[str | None]
+) -> None:
+    """Nor is a missing frame borrowed from another clip, if each clip's labels have a folder of their own."""
+    links = [
+        (source, _folder_of(reference), path[: path.rfind(os.sep)]) if path else None
+        for source, reference, path in zip(sources, draft.references, paths, strict=True)
+    ]
+    closeness = {link: finder.affinity(*link)[:3:2] for link in set(links) if link}
+    best_of_labels, best_of_folder = {}, {}
+    for link in sorted(closeness, key=closeness.__getitem__):
+        best_of_labels[link[:2]] = best_of_folder[link[2]] = closeness[link]
+    borrowed = {
+        link
+        for link, near in closeness.items()
+        if near < min(best_of_labels[link[:2]], best_of_folder[link[2]])
+    }
+    paths[:] = [None if link in borrowed else path for link, path in zip(links, paths, strict=True)]
+
+
+def _folder_of(reference: str) -> str:
+    return reference[: max(reference.rfind("/"), reference.rfind("\\")) + 1]
 
 
 def _pair_file(finder: PictureFinder, file: str, folder: str, reference: str) -> str | None:

@@ -98,6 +98,8 @@ def _read_names(project: Project, names: object) -> None:
         project.names_file = _locate(names, "", os.path.dirname(project.file))[0]
         if not project.names_file and not re.search(r"[\\/]|\.(names|txt|labels|list)$", names):
             names = names.split(",") if names else None
+    if isinstance(names, list) and names and all(isinstance(name, dict) for name in names):  # `- 0: cat`
+        names = {number: name for item in names for number, name in item.items()}
     if isinstance(names, list):
         names = dict(enumerate(names))
     if isinstance(names, dict):
@@ -113,9 +115,10 @@ def _load_yaml(text: str, file: str) -> object:
     import yaml
 
     loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-    text = re.sub(
-        r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text
-    )  # people indent with tabs; YAML forbids it
+    # What people type and YAML takes otherwise: tabs, `0:cat`, and Windows paths in double quotes.
+    text = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
+    text = re.sub(r"(?m)^( +\d+:)(?=\S)", r"\1 ", text)
+    text = re.sub(r'"[A-Za-z]:\\[^"\n]*"', lambda path: path[0].replace("\\", "/"), text)
     try:
         sizes: dict[str | None, int] = {}
         open_nodes: list[tuple[str | None, int]] = []
@@ -148,9 +151,15 @@ def _locate(place: str, base: str, folder: str) -> tuple[str | None, list[str]]:
     if len(parts) > 1 and not split_of_name(parts[-1]) and "." not in parts[-1]:
         tails.pop()
     # What lies beside the file comes first: a copied data set must not lead back to its original.
-    guesses = [*tails, *as_written]
+    has_labels = any(os.path.isdir(_labels_twin(tail)) for tail in tails)
+    guesses = tails if has_labels else [*tails, *as_written]
     tried = list(dict.fromkeys(map(os.path.normpath, guesses)))
     return next((path for path in tried if os.path.exists(path)), None), tried
+
+
+def _labels_twin(folder: str) -> str:
+    before, images, after = (folder + os.sep).rpartition(f"{os.sep}images{os.sep}")
+    return os.path.normpath(os.path.join(before, "labels", after)) if images else folder
 
 
 def add_project_folders(inventory: Inventory, project: Project) -> None:
@@ -162,8 +171,6 @@ def add_project_folders(inventory: Inventory, project: Project) -> None:
             named = {os.path.dirname(row) for row in rows if os.path.dirname(row)}
             folders = {os.path.normpath(os.path.join(os.path.dirname(place), folder)) for folder in named}
         for folder in folders:
-            before, images, after = (folder + os.sep).rpartition(f"{os.sep}images{os.sep}")
-            twin = os.path.normpath(os.path.join(before, "labels", after)) if images else folder
-            for path in (folder, twin):
+            for path in (folder, _labels_twin(folder)):
                 if os.path.isdir(path):
                     inventory.add_folder(path) if os.path.isfile(place) else inventory.add_tree(path)

@@ -23,6 +23,7 @@ from boxwright.datasets.draft import (
 from boxwright.media.headers import read_header
 
 Table = NDArray[np.float64]  # rows of `BOX_COLUMNS`
+_LARGEST_FRACTION = 1.1
 _ROUNDING = 0.01  # pixels by which a corner may stray outside only because it was written with few digits
 
 
@@ -37,6 +38,16 @@ def read_headers(draft: Draft, paths: list[str | None]) -> NDArray[np.int64]:
             cause = str(error).removeprefix(f"{path}: ")
             draft.findings.append(Finding(str(path), "unreadable-picture", cause, error=True))
     return np.array(values, dtype=np.int64).reshape(-1, 3)
+
+
+def recognise_fractions(draft: Draft, table: Table) -> None:
+    """Scripts write fractions into formats meant for pixels. No real set has only one-pixel boxes."""
+    if not len(table) or table[0, FRACTIONS] or table[0, CORNERS].max() > _LARGEST_FRACTION:
+        return
+    if table[:, CORNERS].max() <= _LARGEST_FRACTION and (table[:, CORNERS] % 1).any():
+        table[:, FRACTIONS], table[:, AREA] = 1, np.nan
+        message = "every box lies between 0 and 1, so boxes were read as fractions of their pictures"
+        draft.note(draft.files[0], "assumed-layout", message)
 
 
 def fit_to_pictures(draft: Draft, table: Table, headers: NDArray[np.int64]) -> NDArray[np.int64]:

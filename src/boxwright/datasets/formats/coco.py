@@ -13,7 +13,7 @@ import numpy as np
 
 from boxwright.core.boxes import convert_boxes
 from boxwright.datasets.dataset import Split
-from boxwright.datasets.draft import AREA, CROWD, Draft
+from boxwright.datasets.draft import AREA, CORNERS, CROWD, Draft
 from boxwright.datasets.formats.documents import declared_size, read_json
 from boxwright.datasets.text import LabelError, is_true
 
@@ -29,6 +29,7 @@ class _Image(msgspec.Struct, gc=False):
     width: Any = 0
     height: Any = 0
     coco_url: str | None = None  # LVIS has no file names
+    filename: str | None = None  # a common slip
 
 
 class _Category(msgspec.Struct, gc=False):
@@ -46,6 +47,12 @@ class _Extent(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=Fa
     height: float
 
 
+class _Attributes(msgspec.Struct, gc=False):
+    """CVAT exports a turned box as it was before turning, with the degrees."""
+
+    rotation: Any = 0
+
+
 class _Box(msgspec.Struct, gc=False):
     """An annotation as nearly every file has it. Outlines are skipped unparsed."""
 
@@ -54,6 +61,7 @@ class _Box(msgspec.Struct, gc=False):
     bbox: _Extent
     area: float = math.nan
     iscrowd: bool = False
+    attributes: _Attributes | list[Any] | str | float | bool | None = None
 
 
 class _Regular(msgspec.Struct):
@@ -101,6 +109,9 @@ def read(file: str, draft: Draft) -> None:
     block = draft.add_boxes(entries, labels, np.array([x, y, x + width, y + height]).T)
     block[:, AREA] = np.where(np.isnan(areas), np.abs(width * height), areas)
     block[:, CROWD] = np.frombuffer(bytes([box.iscrowd for box in boxes]), np.uint8)
+    for index in [] if draft.as_written else [index for index, box in enumerate(boxes) if box.attributes]:
+        if degrees := declared_size(getattr(boxes[index].attributes, "rotation", 0)) % 360:
+            block[index, CORNERS] = draft.enclose_turned(block[index, CORNERS].tolist(), degrees, file)
 
     good = (entries >= 0) & (labels >= 0) & np.isfinite(x + y + width + height)
     for index in np.flatnonzero(~good).tolist():
@@ -120,7 +131,7 @@ def _read_images(images: list[_Image], file: str, draft: Draft) -> dict[Id, int]
     names: dict[Id, str] = {}
     unique = []
     for image in images:
-        name = image.file_name or image.coco_url or str(image.id)
+        name = image.file_name or image.filename or image.coco_url or str(image.id)
         if image.id not in names:
             names[image.id] = name
             unique.append(image)

@@ -2,7 +2,7 @@
 
 import re
 
-from boxwright.datasets.draft import Draft, rotated_corners
+from boxwright.datasets.draft import Draft
 from boxwright.datasets.formats.documents import Element, declared_size, read_xml
 from boxwright.datasets.split_names import split_of_name
 from boxwright.datasets.text import is_true, parse_number
@@ -61,12 +61,11 @@ def _read_shape(shape: Element, name: str, file: str, entry: int, draft: Draft) 
             draft.note(file, "skipped-shape", f"a <{shape.tag}> is no box; left out", line)
             return
         if degrees := parse_number(shape.get("rotation", "0")) % 360:
-            turned = rotated_corners((x1, y1, x2, y2), degrees, ((x1 + x2) / 2, (y1 + y2) / 2))
-            x1, y1, x2, y2 = draft.enclose(*turned, "rotated box", file, line)
+            x1, y1, x2, y2 = draft.enclose_turned((x1, y1, x2, y2), degrees, file, line)
         if not name.strip():
             raise ValueError("it has no label")
     except ValueError as error:
-        draft.bad_row(file, f"a <{shape.tag}> is broken: {error}", line)
+        draft.bad_row(file, f"a <{shape.tag}> is broken: {error}", line, entry)
         return
     flags = {flag.get("name", "").lower() for flag in shape.iterchildren("attribute") if is_true(flag.text)}
     crowd = bool(flags & {"is_crowd", "iscrowd"})

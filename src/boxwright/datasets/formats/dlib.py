@@ -21,7 +21,9 @@ def read(file: str, draft: Draft) -> None:
                     parse_number(box.get(key, "")) for key in ("left", "top", "width", "height")
                 )
             except ValueError as error:
-                draft.bad_row(file, f"a <box> needs left, top, width and height: {error}", box.sourceline)
+                draft.bad_row(
+                    file, f"a <box> needs left, top, width and height: {error}", box.sourceline, entry
+                )
                 continue
             name = box.findtext("label", "").strip() or "object"
             corners = (x, y, x + width, y + height)

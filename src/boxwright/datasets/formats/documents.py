@@ -26,10 +26,8 @@ def read_xml(file: str) -> Element:
             collect_ids=False,
         )
     data = read_bytes(file)
-    if data[:1] != b"<":  # an editor re-saved it, perhaps in another encoding than it declares
-        data = re.sub(
-            r"^\s*<\?xml[^>]*>", lambda found: "\n" * found[0].count("\n"), decode(data, file)
-        ).encode()
+    if data[:1].isspace() and data.lstrip().startswith(b"<?xml"):  # XML forbids a blank line before this
+        data = data.lstrip()
     try:
         return etree.fromstring(data, _parsers.xml)
     except etree.XMLSyntaxError as error:

@@ -37,9 +37,9 @@ def read(file: str, draft: Draft) -> None:
             try:
                 _read_shape(shape, size, file, entry, draft)
             except KeyError as missing:
-                draft.bad_row(file, f"a shape on {picture} has no {missing}")
+                draft.bad_row(file, f"a shape on {picture} has no {missing}", entry=entry)
             except (TypeError, ValueError) as error:
-                draft.bad_row(file, f"a shape on {picture} is broken ({error})")
+                draft.bad_row(file, f"a shape on {picture} is broken ({error})", entry=entry)
 
 
 def _picture_and_shapes(task: dict[str, Any]) -> tuple[str, list[dict[str, Any]] | None]:
@@ -49,6 +49,8 @@ def _picture_and_shapes(task: dict[str, Any]) -> tuple[str, list[dict[str, Any]]
     picture = next(filter(_PICTURE_NAME.search, texts), None) or str(data["image"])
     if data is task:  # JSON-MIN
         lists = [value for value in task.values() if isinstance(value, list)]
+        if not lists and "annotation_id" not in task:
+            return picture, None
         return picture, [shape for shapes in lists for shape in shapes if isinstance(shape, dict)]
     done = [
         one

@@ -24,6 +24,7 @@ class _Shape(msgspec.Struct):
 class _File(msgspec.Struct, rename="camel"):
     shapes: list[Any]
     image_path: str | None = None
+    image_data: Any = None
     image_width: Any = 0
     image_height: Any = 0
 
@@ -39,6 +40,8 @@ def read(file: str, draft: Draft) -> None:
     document = read_json(file, _File)
     size = declared_size(document.image_width), declared_size(document.image_height)
     entry = draft.add_entry(file, document.image_path or "", *size)
+    if document.image_data:
+        draft.embedded.add(entry)
     objects: dict[object, _Shape] = {}
     for index, item in enumerate(document.shapes):
         try:
@@ -54,7 +57,7 @@ def read(file: str, draft: Draft) -> None:
                 radius = math.dist((x, y), rim)
                 shape.points = [(x - radius, y - radius), (x + radius, y + radius)]
         except ValueError as error:
-            draft.bad_row(file, f"shapes[{index}] is broken ({error})")
+            draft.bad_row(file, f"shapes[{index}] is broken ({error})", entry=entry)
             continue
         if shape.shape_type in ("point", "points", "line", "linestrip") or shape.label in _NOT_OBJECTS:
             draft.note(

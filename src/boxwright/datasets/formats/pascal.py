@@ -25,4 +25,4 @@ def read(file: str, draft: Draft) -> None:
             if box := _BOX.match(row):
                 draft.add_box(entry, box[1], from_inclusive(*map(float, box.groups()[1:])), line)
             else:
-                draft.bad_row(file, 'expected a "class" and (Xmin, Ymin) - (Xmax, Ymax)', line)
+                draft.bad_row(file, 'expected a "class" and (Xmin, Ymin) - (Xmax, Ymax)', line, entry)

@@ -61,5 +61,5 @@ def _read_file(file: str, draft: Draft) -> list[_Row]:
                     (entry, " ".join(fields[:-4]), list(map(parse_number, fields[-4:])), line, difficult)
                 )
         except ValueError as error:
-            draft.bad_row(file, error, line)
+            draft.bad_row(file, error, line, entry)
     return rows

@@ -19,10 +19,14 @@ from boxwright.media.headers import PICTURE_SUFFIXES
 
 # The headings of each column, best first, in lower case and without punctuation.
 _HEADINGS = {
-    "picture": "filename imagename image imagepath imagefile imgname imgpath filepath file path img imageid",
-    "class": "class classname label labelname category categoryname celltype name type classid categoryid",
+    "picture": "filename imagename image imagepath imagefile imgname imgpath filepath file path img "
+    "imageid imgid",
+    "class": "class classname label labelname category categoryname celltype classlabel labels classes tag "
+    "species object objectname name type classid categoryid labelid cls",
     "x1": "xmin x1 minx left bboxx x",
     "y1": "ymin y1 miny top bboxy y",
+    "cx": "xcenter centerx xcentre centrex cx xc",
+    "cy": "ycenter centery ycentre centrey cy yc",
     "x2": "xmax x2 maxx right",
     "y2": "ymax y2 maxy bottom",
     "w": "bboxwidth boxwidth bboxw w",
@@ -34,10 +38,13 @@ _HEADINGS = {
     "split": "split subset set",
     "score": "score conf confidence probability",
 }
-_WITHOUT_HEADING = {"picture": 0, "x1": 1, "y1": 2, "x2": 3, "y2": 4, "class": 5}  # as Keras RetinaNet has it
+_WITHOUT_HEADING = {
+    6: ("picture", "x1", "y1", "x2", "y2", "class"),  # Keras RetinaNet's
+    8: ("picture", "width", "height", "class", "x1", "y1", "x2", "y2"),  # TensorFlow's
+}
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")  # what a spreadsheet would run rather than show
 _LARGEST_FRACTION = 1.5
-_NUMBER_COLUMNS = ("x1", "y1", "x2", "y2", "w", "h", "width", "height")
+_NUMBER_COLUMNS = ("x1", "y1", "cx", "cy", "x2", "y2", "w", "h", "width", "height")
 
 
 @dataclass(frozen=True)
@@ -54,26 +61,46 @@ def recognises(head: str) -> bool:
 
 def _find_layout(text: str) -> _Layout | None:
     """The delimiter and columns, from a heading among the first rows; a title may stand above it."""
-    for line, row in enumerate(islice(io.StringIO(text[: 1 << 16], newline=None), 30), 1):
+    rows = list(islice(io.StringIO(text[: 1 << 16].replace("\0", ""), newline=None), 30))
+    for line, row in enumerate(rows, 1):
         for delimiter in ",;\t| ":
-            cells = next(csv.reader([row.replace("\0", "")], delimiter=delimiter, skipinitialspace=True), [])
+            cells = _cells(row, delimiter)
             headings = [re.sub(r"\(.*\)|[\W_]", "", cell.lower()) for cell in cells]
             columns = {}
             for column, known in _HEADINGS.items():
                 if heading := next((heading for heading in known.split() if heading in headings), None):
                     columns[column] = headings.index(heading)
+            if {"x1", "cx"} & columns.keys():
+                below = [_cells(row, delimiter) for row in rows[line:]]
+                named = [index for row in below for index, cell in enumerate(row) if _is_picture(cell)]
+                if named and columns.get("picture") not in named:  # whatever its heading, such as `frame`
+                    columns = {column: index for column, index in columns.items() if index != named[0]}
+                    columns["picture"] = named[0]
             if not {"x2", "w"} & columns.keys() and {"width", "height"} <= columns.keys():
                 columns |= {"w": columns.pop("width"), "h": columns.pop("height")}
             if "labelname" in headings:  # Open Images has a Confidence that is always 1
                 columns.pop("score", None)
-            if {"picture", "x1", "y1"} <= columns.keys() and (
-                {"x2", "y2"} <= columns.keys() or {"w", "h"} <= columns.keys()
-            ):
+            if "picture" in columns and _sides(columns):
                 return _Layout(delimiter, columns, line)
-            is_picture = len(cells) == 6 and os.path.splitext(cells[0])[1].lower() in PICTURE_SUFFIXES
-            if line <= 3 and is_picture and all(map(is_number, cells[1:5])) and not is_number(cells[5]):
-                return _Layout(delimiter, _WITHOUT_HEADING, 0)
+            if line <= 3 and len(cells) in _WITHOUT_HEADING and _is_picture(cells[0]):
+                order = _WITHOUT_HEADING[len(cells)]
+                if list(map(is_number, cells)) == [column in _NUMBER_COLUMNS for column in order]:
+                    return _Layout(delimiter, {column: index for index, column in enumerate(order)}, 0)
     return None
+
+
+def _sides(columns: dict[str, int]) -> tuple[str, ...]:
+    """The four columns that give a box, or none."""
+    spellings = (("x1", "y1", "x2", "y2"), ("x1", "y1", "w", "h"), ("cx", "cy", "w", "h"))
+    return next((sides for sides in spellings if columns.keys() >= set(sides)), ())
+
+
+def _cells(row: str, delimiter: str) -> list[str]:
+    return next(csv.reader([row], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _is_picture(cell: str) -> bool:
+    return os.path.splitext(cell.strip())[1].lower() in PICTURE_SUFFIXES
 
 
 def read(files: list[str], draft: Draft, inventory: Inventory, project: Project | None) -> None:
@@ -111,8 +138,7 @@ def _read_file(file: str, draft: Draft, display_names: dict[str, str]) -> None:
     text = read_text(file)
     if (layout := _find_layout(text)) is None:
         raise LabelError(file, "no heading such as filename, class, xmin, ymin, xmax, ymax was found")
-    as_corners = "x2" in layout.columns and "y2" in layout.columns
-    sides = ("x1", "y1", "x2", "y2") if as_corners else ("x1", "y1", "w", "h")
+    sides = _sides(layout.columns)
     entries: dict[tuple[str, str | None], int] = {}
     heading: list[str] = []
     boxes = []
@@ -126,7 +152,7 @@ def _read_file(file: str, draft: Draft, display_names: dict[str, str]) -> None:
             continue
         cells = {column: row[index].strip() for column, index in layout.columns.items() if index < len(row)}
         try:
-            if any(map(str.strip, row[len(heading) or len(_WITHOUT_HEADING) :])):
+            if any(map(str.strip, row[len(heading) or len(layout.columns) :])):
                 raise ValueError(
                     "the row has more cells than the heading (a comma in a name or number needs quotes)"
                 )
@@ -149,14 +175,22 @@ def _read_file(file: str, draft: Draft, display_names: dict[str, str]) -> None:
                 draft.stated_splits[entry] = split
         if numbers:  # a row without a box lists a background picture
             a, b, c, d = numbers
-            corners = (a, b, c, d) if as_corners else (a, b, a + c, b + d)
+            if "cx" in sides:
+                a, b = a - c / 2, b - d / 2
+            corners = (a, b, c, d) if "x2" in sides else (a, b, a + c, b + d)
             flags = is_true(cells.get("crowd")), is_true(cells.get("difficult"))
             boxes.append((entry, display_names.get(name, name), corners, line, flags))
 
+    if "class" not in layout.columns:
+        message = "no column is headed `class` or `label`, so every box is an `object`"
+        draft.note(file, "no-class-names", message, layout.heading_line)
     within_one = [corners for _, _, corners, _, _ in boxes if max(corners) <= _LARGEST_FRACTION]
     fractions = 2 * len(within_one) > len(boxes) and (
         "width" not in layout.columns or any(value % 1 for corners in within_one for value in corners)
     )
+    if fractions and "w" in sides and "x" in map(str.lower, map(str.strip, heading)):
+        message = "x and y were read as the top left corner; if they are the centre, head them cx and cy"
+        draft.note(file, "assumed-layout", message, layout.heading_line)
     for entry, name, corners, line, (crowd, difficult) in boxes:
         draft.add_box(entry, name, corners, line, crowd=crowd, difficult=difficult, fractions=fractions)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from boxwright.datasets.dataset import Sample
-from boxwright.datasets.draft import Draft, rotated_corners
+from boxwright.datasets.draft import Draft
 from boxwright.datasets.formats.documents import Element, declared_size, read_xml
 from boxwright.datasets.text import LabelError, format_number, is_true, parse_number
 
@@ -22,6 +22,8 @@ def recognises(head: str) -> bool:
 
 def from_inclusive(x1: float, y1: float, x2: float, y2: float) -> tuple[float, float, float, float]:
     """A minimum of 0 comes from a tool that counts from 0, and means the picture's edge."""
+    if x2 <= 1 and y2 <= 1 and (x1 % 1 or y1 % 1):  # fractions of the picture, which count no pixels
+        return x1, y1, x2, y2
     return x1 - 1 if x1 >= 1 else min(x1, 0), y1 - 1 if y1 >= 1 else min(y1, 0), x2, y2
 
 
@@ -52,22 +54,34 @@ def _read_object(element: Element, file: str, entry: int, draft: Draft) -> None:
     # Only the object's own children count: its `part`s have names and boxes too.
     children = {child.tag: child for child in element}
     line = element.sourceline
+    if "deleted" in children and is_true(children["deleted"].text):  # LabelMe's web tool keeps such objects
+        return
     try:
         name = (children["name"].text or "").strip() if "name" in children else ""
         if not name:
             raise ValueError("an object has no <name>")
         if "bndbox" in children and len(children["bndbox"]) < 8:
-            sides = {child.tag: child.text for child in children["bndbox"]}
-            corners = from_inclusive(*[parse_number(sides[side] or "") for side in _SIDES])
+            # Some scripts write one object for each class, with all its boxes.
+            outlines = element.findall("bndbox") if len(children) < len(element) else (children["bndbox"],)
+            boxes = []
+            for outline in outlines:
+                sides = {child.tag: child.text for child in outline}
+                boxes.append(from_inclusive(*[parse_number(sides[side] or "") for side in _SIDES]))
         else:
-            corners = _enclose(children, file, line, draft)
+            boxes = [_enclose(children, file, line, draft)]
+        if "attributes" in children:  # as CVAT exports a turned box
+            degrees = parse_number(children["attributes"].findtext("attribute[name='rotation']/value") or "0")
+            boxes = [
+                draft.enclose_turned(box, degrees, file, line) if degrees % 360 else box for box in boxes
+            ]
     except KeyError as missing:
-        draft.bad_row(file, f"the {name} box has no <{missing.args[0]}>", line)
+        draft.bad_row(file, f"the {name} box has no <{missing.args[0]}>", line, entry)
     except ValueError as error:
-        draft.bad_row(file, error, line)
+        draft.bad_row(file, error, line, entry)
     else:
         flag = children["difficult"].text if "difficult" in children else "0"
-        draft.add_box(entry, name, corners, line, difficult=flag != "0" and is_true(flag))
+        for corners in boxes:
+            draft.add_box(entry, name, corners, line, difficult=flag != "0" and is_true(flag))
 
 
 def _enclose(
@@ -78,9 +92,7 @@ def _enclose(
         values = {child.tag: child.text or "" for child in children["robndbox"]}
         x, y, width, height, angle = (parse_number(values[tag]) for tag in ("cx", "cy", "w", "h", "angle"))
         corners = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-        return draft.enclose(
-            *rotated_corners(corners, math.degrees(angle), (x, y)), "rotated box", file, line
-        )
+        return draft.enclose_turned(corners, math.degrees(angle), file, line)
     points = list(children["polygon" if "polygon" in children else "bndbox"].iter())
     xs, ys = ([parse_number(point.text or "") for point in points if point.tag[0] == axis] for axis in "xy")
     if not xs or not ys:

@@ -12,7 +12,7 @@ from boxwright.datasets.class_names import ClassNames
 from boxwright.datasets.class_names import read_class_list as read_class_list
 from boxwright.datasets.dataset import Sample
 from boxwright.datasets.draft import FRACTIONS, LINE, Draft
-from boxwright.datasets.inventory import Inventory
+from boxwright.datasets.inventory import Inventory, is_inside
 from boxwright.datasets.project import Project
 from boxwright.datasets.text import (
     LabelError,
@@ -43,6 +43,8 @@ def read(files: list[str], draft: Draft, inventory: Inventory, project: Project 
         source, names = class_names.for_folder(folder)
         if source not in draft.class_ids:
             _declare(source, names, draft)
+            if source and not is_inside(source, inventory.root):
+                draft.note(inventory.root, "outside-folder", f"the class names are taken from {source}")
         while batch := list(islice(group, _BATCH)):
             contents = {}
             for file in batch:
