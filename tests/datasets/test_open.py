@@ -293,3 +293,8 @@ def test_archives_and_pictures_of_other_kinds_are_named(folder):
     folder.write("a.HEIC", b"\0"), folder.write("a.txt", ROW)
     with pytest.raises(InputError, match=r"a\.HEIC must be saved as JPEG"):
         open_dataset(folder)
+
+
+def test_naming_vocs_annotations_alone_keeps_its_splits(shared_data):
+    dataset = open_dataset(shared_data / "bccd" / "Annotations")
+    assert {name: len(split) for name, split in dataset.items()} == {"train": 205, "val": 87, "test": 72}

@@ -9,6 +9,7 @@ from itertools import groupby
 from boxwright.core.messages import counted
 from boxwright.datasets.draft import Draft
 from boxwright.datasets.inventory import Inventory, is_inside, label_key, stem_key
+from boxwright.datasets.nearby import holds_labels
 from boxwright.datasets.pairing import PictureFinder
 from boxwright.datasets.project import Project
 from boxwright.datasets.split_names import SPLITS, TRAINVAL, split_of_name, split_of_path
@@ -63,8 +64,15 @@ def listed_splits(
 def _list_files(inventory: Inventory, label_files: set[str]) -> list[tuple[str, str]]:
     """Split lists. Where a folder has plain ones, `cat_train.txt` and the like are VOC's lists by class."""
     by_folder: dict[str, list[tuple[str, str]]] = {}
+    homes = [inventory.root]
+    # Naming VOC's `Annotations` alone must not turn its test pictures into training ones.
+    if holds_labels(inventory.root) and os.path.isdir(
+        beside := f"{os.path.dirname(inventory.root)}{os.sep}ImageSets"
+    ):
+        inventory.add_tree(beside)
+        homes.append(beside)
     for folder, paths in inventory.others[".txt"].items():
-        if not is_inside(folder, inventory.root):
+        if not any(is_inside(folder, home) for home in homes):
             continue
         matches = [_LIST_NAME.fullmatch(os.path.basename(path)) for path in paths if path not in label_files]
         named = [match for match in matches if match and split_of_name(match[0])]
