@@ -33,7 +33,7 @@ PYRAMID = {
     "decoder_in_channels": [32] * 3,
     "num_denoising": 4,
 }
-PICTURE = np.asarray(Image.fromarray(skimage.data.astronaut()).resize((64, 64)))
+PICTURE = np.array(Image.fromarray(skimage.data.astronaut()).resize((64, 64)))
 
 
 def tiny(architecture):

@@ -9,12 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx.numpy_helper import from_array, to_array
 
+from boxwright.exporting.calibration import observe
 from boxwright.media.pictures import Pixels
-from boxwright.runtime.graph_interface import SCALED
-from boxwright.runtime.onnx_runtime import CPU, session_options
 
 WEIGHT_LEVELS = 64  # on each side of zero. With all 127, x86 CPUs without VNNI overflow as they add up.
 MOST_GAIN = 16
@@ -35,12 +33,13 @@ def condition(model: onnx.ModelProto, pictures: Sequence[Pixels], rounded: Seque
         and len(stored[node.input[1]].dims) == 4
     ]
     values = {name: to_array(stored[name]).copy() for layer in layers for name in layer.input[1:]}
-    peaks, means = _channel_statistics(model, sorted({layer.input[0] for layer in layers}), pictures)
+    seen = observe(model, sorted({layer.input[0] for layer in layers}), pictures)
+    means = {tensor: observed.means.mean(axis=0) for tensor, observed in seen.items()}
 
     for tensor, maker, readers in _links(graph, layers):
         # A depthwise layer's scales undo any gain exactly; a dense one pays with coarser weights.
         depthwise = all(values[reader.input[1]].shape[1] == 1 for reader in readers)
-        shortfall = (peaks[tensor].max() + 1e-12) / (peaks[tensor] + 1e-12)
+        shortfall = (seen[tensor].peaks.max() + 1e-12) / (seen[tensor].peaks + 1e-12)
         gain = np.minimum(shortfall ** (1 if depthwise else 0.5), MOST_GAIN)
         values[maker.input[1]] *= gain[:, None, None, None]
         values[maker.input[2]] *= gain
@@ -51,11 +50,19 @@ def condition(model: onnx.ModelProto, pictures: Sequence[Pixels], rounded: Seque
 
     for layer in (layer for layer in layers if layer.name in rounded):
         weights, bias = values[layer.input[1]], values[layer.input[2]]
-        step = np.abs(weights).max(axis=(1, 2, 3), keepdims=True).clip(1e-20) / WEIGHT_LEVELS
-        error = np.round(weights / step) * step - weights
+        error = _rounded(weights) - weights
+        weights += error
         bias -= (error * _per_weight(means[layer.input[0]], weights)).sum(axis=(1, 2, 3))
     for name, value in values.items():
         stored[name].CopyFrom(from_array(value, name))
+
+
+def _rounded(weights: np.ndarray) -> np.ndarray:
+    """On the INT8 grid. Neighbouring cells are alike, so each tap of a kernel passes its error on."""
+    taps = weights.reshape(*weights.shape[:2], -1).astype(np.float64)
+    step = np.abs(taps).max(axis=(1, 2), keepdims=True).clip(1e-20) / WEIGHT_LEVELS
+    levels = np.diff((taps / step).cumsum(axis=2).round(), axis=2, prepend=0)
+    return (levels * step).reshape(weights.shape)
 
 
 def _per_weight(per_channel: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -80,22 +87,3 @@ def _links(
         if readers[tensor] and all(node.name in names for node in readers[tensor]):
             links.append((tensor, layer, readers[tensor]))
     return links
-
-
-def _channel_statistics(
-    model: onnx.ModelProto, tensors: list[str], pictures: Sequence[Pixels]
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """Each channel's largest magnitude, and its mean."""
-    probe = onnx.ModelProto()
-    probe.CopyFrom(model)
-    probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors)
-    session = onnxruntime.InferenceSession(probe.SerializeToString(), session_options(), [CPU])
-    peaks, means = defaultdict(list), defaultdict(list)
-    for pixels in pictures if tensors else ():
-        for name, value in zip(tensors, session.run(tensors, {SCALED: pixels[None]}), strict=True):
-            peaks[name].append(np.abs(value).max(axis=(0, 2, 3)))
-            means[name].append(value.mean(axis=(0, 2, 3)))
-    return (
-        {name: np.max(rows, axis=0) for name, rows in peaks.items()},
-        {name: np.mean(rows, axis=0) for name, rows in means.items()},
-    )

@@ -5,6 +5,7 @@ convolutions give, and all after them, stays float: boxes and scores never meet 
 """
 
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_
 from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 
 from boxwright.core.errors import InputError
+from boxwright.exporting.calibration import observe
 from boxwright.exporting.conditioning import condition
 from boxwright.exporting.wrapping import nodes_behind
 from boxwright.media.pictures import Pixels
@@ -46,12 +48,13 @@ def quantise(bare: onnx.ModelProto, pictures: Sequence[Pixels]) -> onnx.ModelPro
         quantize_static(
             folded,
             file,
-            _Pictures(pictures),
+            _Pictures(pictures[:1]),  # it insists on calibrating, but the ranges below overrule it
             op_types_to_quantize=["Conv", *_BETWEEN_CONVOLUTIONS],
             nodes_to_quantize=[*body, *heads],
             per_channel=True,
             reduce_range=True,  # to WEIGHT_LEVELS
             activation_type=QuantType.QUInt8,
+            extra_options={"TensorQuantOverrides": _ranges(folded, [*body, *heads], pictures)},
         )
         model = onnx.load(file)
     _restore_float_outputs(model.graph, heads)
@@ -84,6 +87,22 @@ def _choose(graph: onnx.GraphProto) -> tuple[list[str], list[str]]:
             body.append(node.name)
             quantised.update(node.output)
     return body, [node.name for node in convolutions if node.name not in body]
+
+
+def _ranges(model: onnx.ModelProto, names: list[str], pictures: Sequence[Pixels]) -> dict[str, list[dict]]:
+    """The range of each activation that the nodes called `names` read or write."""
+    nodes = [node for node in model.graph.node if node.name in names]
+    tensors = {name for node in nodes for name in (node.input[0], node.output[0])}
+    # Resizing and pooling keep their input's range, and a ReLU is fused into the layer before it.
+    tensors -= {node.output[0] for node in nodes if node.op_type in ("Resize", "MaxPool")}
+    readers = Counter(name for node in model.graph.node for name in node.input)
+    tensors -= {
+        node.input[0] for node in nodes if node.op_type in ("Relu", "Clip") and readers[node.input[0]] == 1
+    }
+    return {
+        name: [dict(zip(("rmin", "rmax"), np.array(observed.best_range(), np.float32), strict=True))]
+        for name, observed in observe(model, sorted(tensors), pictures).items()
+    }
 
 
 def _restore_float_outputs(graph: onnx.GraphProto, heads: list[str]) -> None:
