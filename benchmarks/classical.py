@@ -76,7 +76,9 @@ def ours(scratch: str) -> dict[str, float]:
     arrays = (np.array(each, np.float32, order="C") for each in (blocks, [bias], np.zeros((128, 64))))
     card = Card(model="hog", names=["person"], size=MAX_SIZE, threshold=0.5)
     people = Hog(card, Search(step=1.05), [LinearWindow(Window(width=64, height=128), *arrays)])
-    return _time(scratch, bw.match_template, bw.load(Path(scratch, CASCADE)).detect, people.detect)
+    faces = bw.load(Path(scratch, CASCADE))
+    faces.search = Search(step=1.1)  # OpenCV's levels; by default there are two larger ones
+    return _time(scratch, bw.match_template, faces.detect, people.detect)
 
 
 def run(scratch: Path) -> list[Row]:

@@ -14,9 +14,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 import boxwright as bw
 from benchmarks.harness import DATA, PEER_PYTHON
 from boxwright.classical.crops import Labelled, split_of
+from boxwright.classical.sliding import Search
 from boxwright.datasets.dataset import Dataset
 from boxwright.media.headers import PICTURE_SUFFIXES, picture_size
 from boxwright.metrics.evaluator import score
@@ -38,16 +41,10 @@ def pictures(folder: Path, name: str, boxes: Sequence[Sequence[float]] = ()) -> 
     return [(path, picture_size(path), boxes, 0) for path in paths]
 
 
-def _from_one(numbers: Sequence[str]) -> list[float]:
-    """Both sets count pixels from 1, and include the last."""
-    x1, y1, x2, y2 = map(float, numbers)
-    return [x1 - 1, y1 - 1, x2, y2]
-
-
 def cmu_mit(folder: Path) -> list[Labelled]:
     boxes = defaultdict(list)
     for name, *numbers in map(str.split, find(folder, "ground_truth_bboxes.txt").read_text().splitlines()):
-        boxes[name].append(_from_one(numbers))
+        boxes[name].append(list(map(float, numbers)))  # rounded points, not a range of whole pixels
     return [(path, size, boxes[Path(path).name], 0) for path, size, _, _ in pictures(folder, "test_jpg")]
 
 
@@ -56,7 +53,7 @@ def penn_fudan(folder: Path, campus: str = "") -> list[Labelled]:
     for path, size, _, _ in pictures(folder, "PNGImages"):
         if (stem := Path(path).stem).startswith(campus):
             corners = re.findall(r"\((\d+), (\d+)\) - \((\d+), (\d+)\)", (labels / f"{stem}.txt").read_text())
-            rows.append((path, size, [_from_one(numbers) for numbers in corners], 0))
+            rows.append((path, size, np.array(corners, float) - [1, 1, 0, 0], 0))  # as in VOC
     return rows
 
 
@@ -86,6 +83,8 @@ def measure(job: str, folder: Path, out: Path) -> Iterator[tuple[str, str, str]]
         )
         cascade = bw.load(Path(where.strip(), "haarcascade_frontalface_default.xml"))
         yield "CMU-MIT", ap50(cascade, cmu_mit(folder)), ""
+        cascade.search = Search(step=1.1)
+        yield "CMU-MIT, at OpenCV's own scales", ap50(cascade, cmu_mit(folder)), ""
     elif job == "viola-jones":
         faces = pictures(folder, "Caltech_CropFaces", [(0, 0, 36, 36)])
         detector, took = trained(job, "face", faces + pictures(folder, "train_non_face_scenes"), out)
@@ -98,7 +97,8 @@ def measure(job: str, folder: Path, out: Path) -> Iterator[tuple[str, str, str]]
     else:
         people = pictures(folder, "pos_person", [INRIA_PERSON]) + pictures(folder, "neg_person")
         detector, took = trained(job.partition("-")[0], "person", people, out)
-        yield "Penn-Fudan", ap50(detector, penn_fudan(folder)), took
+        yield "Fudan", ap50(detector, penn_fudan(folder, "Fudan")), took
+        yield "Penn-Fudan (settings were chosen on the Penn part)", ap50(detector, penn_fudan(folder)), took
 
 
 JOBS = (

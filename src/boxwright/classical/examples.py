@@ -1,19 +1,17 @@
-"""One class's training examples: windows that suit its boxes, patches of it, and mined background."""
+"""One class's training examples: windows that suit its boxes, and patches of its objects."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
-import cv2
 import msgspec
 import numpy as np
 
 from boxwright.classical.pyramid import Patch, Pyramid
 from boxwright.classical.recipe import Recipe
-from boxwright.classical.sliding import MAX_ZOOM, Window, best_of, sweep
-from boxwright.core.boxes import box_area, box_iou
+from boxwright.classical.sliding import MAX_ZOOM, Window
+from boxwright.core.boxes import box_area
 from boxwright.core.card import MAX_SIZE, MIN_SIZE
 from boxwright.core.errors import InputError
 from boxwright.datasets.dataset import Split
@@ -21,9 +19,9 @@ from boxwright.media.pictures import Picture, read_picture
 from boxwright.media.scaling import scale_picture
 
 CACHE_BYTES = 2**30
-BACKGROUND_IOU = 0.3  # a window that overlaps no object by this much is background
-MOST_CHECKED = 4000  # windows of one picture that are compared with its boxes
 MOST_ELONGATED = 6
+WHOLE = 0.95  # a box with this share of its picture's side leaves no background
+CROP_SIDE = 256  # pictures up to this size that are mostly object are crops with some context
 
 
 class Examples:
@@ -48,24 +46,23 @@ class Examples:
         self.side = float(np.clip(np.quantile(lengths, 0.2), *recipe.sides))
 
         # Boxes that fill their pictures are crops, which say nothing about how large objects will appear.
-        self.cropped = bool(np.median(lengths / np.sqrt(split.sizes[self.pictures].prod(axis=1))) > 0.55)
+        sizes = split.sizes[self.pictures]
+        filled = np.median(lengths / np.sqrt(sizes.prod(axis=1)))
+        self.whole = bool(filled > WHOLE)
+        self.cropped = self.whole or bool(filled > 0.5 and np.median(sizes.max(axis=1)) <= CROP_SIDE)
         if self.cropped:
             zoom = np.clip(self.side / np.quantile(lengths, 0.2), 1, MAX_ZOOM)
             least, most = 0, MAX_SIZE
         else:
-            small, large = np.quantile(lengths / split.sizes[self.pictures].max(axis=1), [0.03, 0.99])
+            small, large = np.quantile(lengths / sizes.max(axis=1), [0.03, 0.99])
             zoom, least, most = 2, self.side / large / 1.5, self.side / small * 1.15
         self.most_side = size or int(np.clip(most, MIN_SIZE, MAX_SIZE))
         self.least_side = int(min(least, self.most_side / 2))
         self.search = msgspec.structs.replace(recipe.search, zoom=float(zoom))
 
-        everything = np.arange(len(split))
-        empty = np.setdiff1d(everything, truth.picture_of_box[truth.labels == label])
-        self._backgrounds = empty if self.cropped and len(empty) else everything
-        self._queue: list[int] = []
         longer = self.most_side * recipe.detail
         pixels = split.sizes.prod(axis=1) * np.minimum(1, 2 * longer / split.sizes.max(axis=1)) ** 2
-        self._read = lru_cache(int(CACHE_BYTES / (3 * pixels.mean())))(
+        self.read = lru_cache(int(CACHE_BYTES / (3 * pixels.mean())))(
             lambda index: self._decode(index, longer)
         )
 
@@ -123,8 +120,8 @@ class Examples:
         current, pyramid = -1, None
         for index in objects.tolist():
             if self.pictures[index] != current:
-                picture = self._read(current := int(self.pictures[index]))
-                pyramid = picture and Pyramid(picture, self.recipe.grey)
+                picture = self.read(current := int(self.pictures[index]))
+                pyramid = None if picture is None else Pyramid(picture, self.recipe.grey)
             if pyramid is None:
                 continue
             dx, dy, zoom, side = self.random.uniform(-1, 1, 4).tolist()
@@ -134,66 +131,6 @@ class Examples:
             centre, angle = (x + dx * shift / scale, y + dy * shift / scale), self.random.normal(0, turn)
             size = window.width, window.height
             yield Patch(pyramid, scale, centre, size, math.radians(angle), self.mirror and side < 0)
-
-    def mine(
-        self, models: Sequence[Any], floor: float, wanted: int, hardest: bool = True
-    ) -> list[list[np.ndarray]]:
-        """For each model, what it `cut`s from background windows that reach `floor`.
-
-        It stops at `wanted` windows, or after one pass through the pictures; the next call carries on.
-        Each picture gives a limited share: its `hardest` windows, or else any.
-        """
-        found: list[list[np.ndarray]] = [[] for _ in models]
-        share = math.ceil(wanted / min(len(self._backgrounds), 60))
-        for _ in range(len(self._backgrounds)):
-            self._queue = self._queue or self.random.permutation(self._backgrounds).tolist()
-            for model, vectors in self._mine_picture(self._queue.pop(), models, floor, share, hardest):
-                found[model].append(vectors)
-                wanted -= len(vectors)
-            if wanted <= 0:
-                break
-        return found
-
-    def _mine_picture(
-        self, index: int, models: Sequence[Any], floor: float, share: int, hardest: bool
-    ) -> Iterator[tuple[int, np.ndarray]]:
-        if (picture := self._read(index)) is None:
-            return
-        sample = self.split[index]
-        own = sample.labels == self.label
-        objects, unsure = sample.boxes[own], sample.ignored[own]
-        if self.mirror and self.random.random() < 0.5:
-            picture = replace(picture, pixels=cv2.flip(picture.pixels, 1))
-            objects = objects[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [picture.width, 0, picture.width, 0]
-        # Scales between the usual ones give new windows at each visit.
-        between = self.search.step ** -self.random.random()
-        search = msgspec.structs.replace(self.search, zoom=self.search.zoom * between)
-        if not (
-            found := sweep(
-                Pyramid(picture, self.recipe.grey), models, search, self.most_side * between, floor, True
-            )
-        ):
-            return
-
-        starts = np.cumsum([0, *(len(each.scores) for each in found)])
-        ranks = np.concatenate([each.scores for each in found]) if hardest else self.random.random(starts[-1])
-        chosen = best_of(ranks, MOST_CHECKED)
-        chosen = chosen[
-            _is_background(np.concatenate([each.boxes for each in found])[chosen], objects, unsure)
-        ]
-        chosen = np.sort(chosen[best_of(ranks[chosen], share)])
-        groups = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
-        for each, start, rows in zip(found, starts, groups, strict=False):
-            if len(rows):
-                yield each.model, models[each.model].cut(each.features, each.corners[rows - start])
-
-
-def _is_background(windows: np.ndarray, objects: np.ndarray, unsure: np.ndarray) -> np.ndarray:
-    """Away from every object, and mostly outside the crowds and difficult objects."""
-    iou = box_iou(windows, objects)
-    areas = box_area(windows)[:, None]
-    inside = iou * (areas + box_area(objects)) / (1 + iou) / areas
-    return ((iou < BACKGROUND_IOU) & ~(unsure & (inside > 0.5))).all(axis=1)
 
 
 class NothingToLearn(Exception):

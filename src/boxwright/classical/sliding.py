@@ -55,6 +55,7 @@ class Search(msgspec.Struct, frozen=True, kw_only=True):
     step: Annotated[float, msgspec.Meta(ge=1.01, le=4)] = 1.1  # between one scale and the next
     padding: Annotated[int, msgspec.Meta(ge=0, le=256)] = 0  # pixels, repeated from the picture's edge
     border: Annotated[int, msgspec.Meta(ge=0, le=32)] = 0  # cells marked as outside; part models only
+    noise: Annotated[float, msgspec.Meta(ge=1, le=1e6)] = 16.0  # damps faint blocks; HOG only
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,13 +3,15 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
 
 from boxwright.classical.dpm.detector import Component
 from boxwright.classical.dpm.features import CELL, CHANNELS, OUTSIDE
-from boxwright.classical.examples import Examples, stacked
+from boxwright.classical.examples import Examples, NothingToLearn
+from boxwright.classical.mining import Miner
 from boxwright.classical.pyramid import Patch
 from boxwright.classical.recipe import Recipe, Round
 from boxwright.classical.sliding import Search, Window
@@ -29,7 +31,7 @@ PLACEMENT_IOU = 0.7
 
 
 def learn(examples: Examples) -> Iterator[Round]:
-    groups = examples.shape_groups(MOST_COMPONENTS, LEAST_OBJECTS)
+    groups, miner = examples.shape_groups(MOST_COMPONENTS, LEAST_OBJECTS), Miner(examples)
     models = [_blank(examples.window(group, unit=CELL, context=CELL / 2, least=3 * CELL)) for group in groups]
     machines = [_machine(model) for model in models]
     for number in itertools.count():
@@ -38,16 +40,18 @@ def learn(examples: Examples) -> Iterator[Round]:
             models = [_with_parts(model) for model in models]
             machines, floor = [_machine(model) for model in models], -1e9  # the scores are not yet margins
         positives = _positives(examples, models, groups, latent=number > 0)
-        mined = examples.mine(models, floor, NEGATIVES, hardest=number > 0)
-        if number == 0:
-            stacked([vectors for found in mined for vectors in found], "background")
+        mined = miner.mine(models, floor, NEGATIVES, hardest=number > 0)
         for index, (model, svm) in enumerate(zip(models, machines, strict=True)):
             scale = _scales(model)
             svm.add_negatives([vectors * scale for vectors in mined[index]])
             if positives[index] and len(svm.negatives):
                 svm.fit(np.concatenate(positives[index]) * scale, steps=40)
                 models[index] = _with_weights(model, svm.weights * scale, svm.bias)
-        trained = [model for model in models if model.root.any()]
+        trained = [model for model, svm in zip(models, machines, strict=True) if np.isfinite(svm.loss)]
+        if not trained:
+            raise NothingToLearn(
+                f"the training pictures show no usable {'background' if any(positives) else 'object'}"
+            )
         losses = [svm.loss for svm in machines if np.isfinite(svm.loss)]
         yield trained, {"loss": sum(losses), "negatives": sum(len(svm.negatives) for svm in machines)}
 
@@ -112,16 +116,13 @@ def _positives(
         drawn = examples.draw(group, min(1000 // len(groups), 8 * len(group)), 2500 // len(groups))
         patches = examples.patches(drawn, models[home].window, shift=2 if latent else 1, turn=2)
         while batch := list(itertools.islice(patches, 32)):
-            for index, vector in in_parallel(
-                lambda patch, home=home: _place(examples, models, home, patch, latent), batch
-            ):  # type: ignore[misc]
+            for index, vector in in_parallel(partial(_place, examples, models, home, latent), batch):
                 vectors[index].append(vector)
-    stacked([found[0][:, 0] for found in vectors if found], "object")
     return vectors
 
 
 def _place(
-    examples: Examples, models: list[Component], home: int, patch: Patch, latent: bool
+    examples: Examples, models: list[Component], home: int, latent: bool, patch: Patch
 ) -> tuple[int, np.ndarray]:
     """The component, scale, root position and part positions that score best on the object in `patch`."""
     own_size = np.array(models[home].window.object_size) / patch.scale

@@ -26,7 +26,7 @@ class LinearWindow(Model):
 
     @staticmethod
     def describe(view: View, search: Search) -> np.ndarray:
-        return hog_features(view.planes())
+        return hog_features(view.planes(), search.noise)
 
     def scan(self, features: np.ndarray, floor: float) -> Hits:
         return peaks(correlate(features, self.weights) + self.bias, floor, CELL)

@@ -9,26 +9,28 @@ from boxwright.classical.pyramid import Planes
 CELL = 8
 CHANNELS = 4 * BINS
 CLIP = 0.2
-NOISE = 16.0  # a block with gradients this weak is not blown up to full strength
 
 
-def hog_features(planes: Planes) -> np.ndarray:
-    """(36, rows - 1, columns - 1) blocks: the 9 bins of the upper left cell, the upper right, and so on."""
+def hog_features(planes: Planes, noise: float) -> np.ndarray:
+    """(36, rows - 1, columns - 1) blocks: the 9 bins of the upper left cell, the upper right, and so on.
+
+    A block whose length is under about a tenth of `noise` is not blown up to full strength.
+    """
     rows, columns = max(1, planes.shape[1] // CELL), max(1, planes.shape[2] // CELL)
     blocks = np.empty((CHANNELS, rows - 1, columns - 1), np.float32)
-    _normalise(cell_histograms(planes, CELL, rows, columns, signed=False), blocks)
+    _normalise(cell_histograms(planes, CELL, rows, columns, signed=False), float(noise), blocks)
     return blocks
 
 
 @kernel
-def _normalise(histograms: np.ndarray, blocks: np.ndarray) -> None:
+def _normalise(histograms: np.ndarray, noise: float, blocks: np.ndarray) -> None:
     """L2-Hys: scale to unit length, clip the large values, and scale again."""
     _, rows, columns = blocks.shape
     _, cell_rows, pitch = histograms.shape
     flat, block = blocks.reshape(-1), np.empty((CHANNELS, WIDTH), np.float32)
     for y in range(rows):
         for x in range(0, columns, WIDTH):
-            energy = spread(NOISE**2)
+            energy = spread(noise**2)
             for cell in range(4):
                 for index in range(BINS):
                     value = load(histograms, (index * cell_rows + y + cell // 2) * pitch + x + cell % 2)

@@ -80,11 +80,11 @@ def measure(
     template_energy, share = template_spread + count * template_mean**2, 1 / count
     for y in range(sums.shape[0]):
         row = scores[top + y, left : left + sums.shape[1]]
-        if method == ZNCC:  # the usual case has a loop of its own, in single precision where that is safe
+        if method == ZNCC:  # the usual case has a loop of its own, which the compiler vectorises
             for x in range(len(row)):
                 spread = squares[y, x] - sums[y, x] ** 2 * share
-                score = np.float32(products[y, x]) / np.sqrt(np.float32(spread * template_spread))
-                row[x] = min(max(score, np.float32(-1)), np.float32(1)) if spread > flat else np.float32(0)
+                score = products[y, x] / math.sqrt(spread * template_spread)
+                row[x] = min(max(score, -1.0), 1.0) if spread > flat else 0.0
             continue
         for x in range(len(row)):
             spread, mean = squares[y, x] - sums[y, x] ** 2 * share, sums[y, x] * share + offset

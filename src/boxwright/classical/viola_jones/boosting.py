@@ -121,9 +121,10 @@ class Booster:
         _quantise(values, lows, steps, self.positive.astype(np.int32) * LEVELS, codes)
         return codes, lows, steps
 
-    def add_stump(self) -> Stump:
+    def add_stump(self, fitted: np.ndarray) -> Stump:
+        """Fit the examples where `fitted` is true, and score all."""
         signs = np.where(self.positive, 1, -1)
-        weights = np.exp(np.clip(-signs * self.scores, -30, 30))
+        weights = np.exp(np.clip(-signs * self.scores, -30, 30)) * fitted
         for side in (self.positive, ~self.positive):
             weights[side] /= 2 * weights[side].sum()
         order = np.argsort(weights, kind="stable")

@@ -18,7 +18,7 @@ NEAR_MISS = 0.25  # each stage that a window falls short by multiplies its vote 
 LEAST_VOTE = NEAR_MISS**3
 PASSED = 0.5  # the least vote of a window that passes every stage
 HALF_SURE = 4  # the votes that give a score of 0.5
-SAME_OBJECT = 0.45  # the IoU from which windows vote together
+SAME_OBJECT = 0.4  # the IoU from which windows vote together
 MOST_WINDOWS = 50_000
 
 
@@ -109,7 +109,8 @@ class Cascade(Model):
         (height, width), window, stages = features.grey.shape, self.window, len(self.ends)
         rows = max(0, (height - window.height) // features.stride + 1)
         columns = max(0, (width - window.width) // features.stride + 1)
-        least_depth = max(1, stages - int(np.log(floor) / np.log(NEAR_MISS) + 1e-6))
+        # In a short cascade, so much background nearly passes that it would outvote the objects.
+        least_depth = stages - min(stages // 3, int(np.log(floor) / np.log(NEAR_MISS) + 1e-6))
         found = np.empty((rows * columns, 4), np.float32)
         count = kernels.run_cascade(
             features.tables(bool(self.tilted.any())),
@@ -125,7 +126,8 @@ class Cascade(Model):
         )
         depths, margins = found[:count, 2], found[:count, 3]
         votes = np.where(depths == stages, PASSED + np.tanh(margins / 2), NEAR_MISS ** (stages - depths))
-        return found[:count, :2].astype(np.int64) * features.stride, votes
+        best = best_of(votes, MOST_WINDOWS)
+        return found[best, :2].astype(np.int64) * features.stride, votes[best]
 
     def cut(self, features: Integrals, corners: np.ndarray) -> np.ndarray:
         """The pixels of the windows at `corners`."""

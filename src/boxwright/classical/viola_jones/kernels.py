@@ -21,7 +21,7 @@ def fill_tables(grey: np.ndarray, tables: np.ndarray) -> None:
     stride = tables.shape[2]
     sums, squares = np.zeros(width + 1, np.int32), np.zeros(width + 1, np.int32)
     for y in range(height):
-        total = total_squares = 0
+        total = total_squares = np.int64(0)
         for x in range(width):
             value = np.int64(grey[y, x])
             total += value
@@ -39,7 +39,7 @@ def fill_tables(grey: np.ndarray, tables: np.ndarray) -> None:
 
 
 @inlined
-def _rectangle(tables: np.ndarray, at: int, offsets: np.ndarray, node: int, first: int) -> Any:
+def _rectangle(tables: np.ndarray, at: int, offsets: np.ndarray, node: Any, first: int) -> Any:
     upper = load(tables, at + offsets[node, first]) - load(tables, at + offsets[node, first + 1])
     return upper - load(tables, at + offsets[node, first + 2]) + load(tables, at + offsets[node, first + 3])
 
@@ -67,11 +67,11 @@ def run_cascade(
     _, table_rows, stride, table_columns = tables.shape
     pitch = stride * table_columns
     offsets = np.empty(corners.shape[:2], np.int32)
-    for node in range(len(corners)):
+    for entry in range(len(corners)):
         for corner in range(12):
-            table, x, y = corners[node, corner, 0], corners[node, corner, 1], corners[node, corner, 2]
+            table, x, y = corners[entry, corner, 0], corners[entry, corner, 1], corners[entry, corner, 2]
             column = x if stride == 1 else (x & 1) * table_columns + (x >> 1)
-            offsets[node, corner] = (table * table_rows + y) * pitch + column
+            offsets[entry, corner] = (table * table_rows + y) * pitch + column
     branches = np.empty((len(splits), WIDTH), np.float32)
     own, count = len(splits), 0
 

@@ -14,6 +14,8 @@ from boxwright.core.errors import InputError
 
 CONTRAST = 10  # OpenCV skips windows with a lower standard deviation
 TOLERANCE = 1e-5  # and lowers each stage's threshold by this
+# Two levels more than OpenCV has, and padding: for objects just under the window's size, or at the edge.
+SEARCH = Search(zoom=1.21, step=1.1, padding=4)
 
 
 class _Node(NamedTuple):
@@ -32,8 +34,8 @@ def read_cascade(file: Path) -> ViolaJones:
     except (ParseError, ValueError, LookupError, OverflowError, OSError) as error:
         raise InputError(f"{file}: not a usable OpenCV Haar cascade ({error})") from error
     name = file.stem.removeprefix("haarcascade_") or "object"
-    card = Card(model="viola-jones", names=[name], size=MAX_SIZE, threshold=0.5, nms_iou=NMS_IOU)
-    return ViolaJones(card, Search(step=1.1), [cascade])
+    card = Card(model="viola-jones", names=[name], size=MAX_SIZE, threshold=0.6, nms_iou=NMS_IOU)
+    return ViolaJones(card, SEARCH, [cascade])
 
 
 def _numbers(parent: Element, tag: str = ".") -> list[float]:

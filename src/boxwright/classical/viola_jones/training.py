@@ -1,77 +1,95 @@
 """Growing a cascade: each stage learns to reject the background that fools all stages before it."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import fields, replace
 
 import numpy as np
 
-from boxwright.classical.examples import Examples, NothingToLearn, stacked
+from boxwright.classical.examples import Examples, stacked
+from boxwright.classical.mining import Miner
 from boxwright.classical.recipe import Recipe, Round
 from boxwright.classical.sliding import Search, Window
 from boxwright.classical.viola_jones.boosting import Booster, feature_values, normalised_integrals
 from boxwright.classical.viola_jones.cascade import PASSED, Cascade
 from boxwright.classical.viola_jones.haar import all_features
 
-DETECTION_RATE = 0.995  # of each stage
-FALSE_POSITIVE_RATE = 0.35
-MOST_STUMPS = 200  # in a stage
+OBJECT, HELD_OUT, BACKGROUND = range(3)
+DETECTION_RATE, LEAST_DETECTION_RATE = 0.99, 0.96  # of each stage
+LEAST_KEPT = 0.75  # of the objects, by all stages together
+FALSE_POSITIVE_RATE = 0.4
+USELESS = 0.9  # a stage that lets more background through ends the cascade
+MOST_STUMPS = 150  # in a stage
 CARRY = 0.5
 FEATURES = 4096  # drawn anew for each stage from all that the window has
 NEGATIVES, LEAST_NEGATIVES = 4000, 200
 
 
 def learn(examples: Examples) -> Iterator[Round]:
-    objects = np.arange(len(examples.boxes))
-    window = examples.window(objects, unit=1, context=2, least=6)
-    pool = all_features(window.width, window.height)
-
-    def fresh_positives() -> np.ndarray:
-        """Jittered anew for each stage, so that no stage sees the very windows that the last one fitted."""
-        drawn = examples.draw(objects, min(2500, 50 * len(objects)), 5000)
-        return stacked([patch.planes() for patch in examples.patches(drawn, window, 0.9, 4)], "object")
-
-    positives = fresh_positives()
+    window, miner = (
+        examples.window(np.arange(len(examples.boxes)), unit=1, context=2, least=6),
+        Miner(examples),
+    )
+    rectangles, weights = all_features(window.width, window.height)
+    positives, held_out = _fresh_positives(examples, window)
     contrast = float(np.clip(np.quantile(positives[:, 1:-1, 1:-1].std(axis=(1, 2)), 0.01) / 2, 0.5, 10))
-    cascade, opening = None, _open_gate(window, contrast)
+    cascade = gate = _open_gate(window, contrast)
     negatives = positives[:0]
-    while True:
-        (mined,) = examples.mine([cascade or opening], PASSED, NEGATIVES - len(negatives), hardest=False)
-        negatives = stacked([negatives, *mined], "background")
-        if cascade is None and not len(negatives):
-            raise NothingToLearn("the training pictures show no background with any contrast")
-        if cascade and len(negatives) < LEAST_NEGATIVES:
+    for depth in itertools.count():
+        (mined,) = miner.mine([cascade], PASSED, NEGATIVES - len(negatives), hardest=False)
+        negatives = stacked([negatives, *mined] if depth else mined, "background")
+        if depth and len(negatives) < LEAST_NEGATIVES:
             return
 
         windows = np.concatenate([positives, negatives])
-        tables, positive = normalised_integrals(windows), np.arange(len(windows)) < len(positives)
-        scores = np.zeros(len(windows))
-        if cascade:
-            passed, scores = run_stages(cascade, tables)
-            tables, positive, scores, windows = (
-                tables.compress(passed, 2),
-                positive[passed],
-                scores[passed],
-                windows[passed],
-            )
-            if positive.all() or not positive.any():
-                return
-        chosen = examples.random.choice(len(pool[1]), min(FEATURES, len(pool[1])), replace=False)
-        booster = Booster(tables, positive, CARRY * scores, pool[0][chosen], pool[1][chosen])
-        stage = _train_stage(booster, opening, least_stumps=2 + 3 * (len(cascade.ends) if cascade else 0))
-        cascade = _joined(cascade, stage) if cascade else stage
-        survivors = booster.scores >= stage.thresholds[0]
-        yield (
-            [cascade],
-            {
-                "stumps": len(stage.splits),
-                "negatives": len(negatives),
-                "detection_rate": float(survivors[positive].sum() / len(positives)),
-                "false_positive_rate": float(stage.pass_rates[0]),
-            },
-        )
-        if stage.pass_rates[0] > 0.9:  # Haar features can tell these apart no further
+        kinds = np.concatenate([np.where(held_out, HELD_OUT, OBJECT), np.full(len(negatives), BACKGROUND)])
+        tables = normalised_integrals(windows)
+        passed, scores = run_stages(cascade, tables)
+        windows, kinds = windows[passed], kinds[passed]
+        if len(np.unique(kinds)) < 3:
             return
-        positives, negatives = fresh_positives(), windows[survivors & ~positive]
+        chosen = examples.random.choice(len(weights), min(FEATURES, len(weights)), replace=False)
+        booster = Booster(
+            tables.compress(passed, 2),
+            kinds != BACKGROUND,
+            CARRY * scores[passed],
+            rectangles[chosen],
+            weights[chosen],
+        )
+        stage = _train_stage(booster, kinds, gate, depth)
+        if depth and stage.pass_rates[0] > USELESS:
+            return
+        cascade, survivors = (
+            _joined(cascade, stage) if depth else stage,
+            booster.scores >= stage.thresholds[0],
+        )
+        figures = {
+            "stumps": len(stage.splits),
+            "negatives": len(negatives),
+            "objects_kept": float(survivors[kinds == HELD_OUT].sum() / held_out.sum()),
+            "false_positive_rate": float(stage.pass_rates[0]),
+        }
+        yield [cascade], figures
+        if figures["objects_kept"] < LEAST_KEPT:
+            return
+        (positives, held_out), negatives = (
+            _fresh_positives(examples, window),
+            windows[survivors & (kinds == BACKGROUND)],
+        )
+
+
+def _fresh_positives(examples: Examples, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    """Windows on objects, jittered anew for each stage, and which of them are held out.
+
+    A stage flatters the objects that it was fitted to, so its threshold is set on others.
+    """
+    objects = examples.random.permutation(len(examples.boxes))
+    groups = np.split(objects, [len(objects) * 3 // 4]) if len(objects) >= 20 else [objects, objects]
+    parts = []
+    for group, least, most in zip(groups, (2500, 1000), (5000, 2000), strict=True):
+        drawn = examples.draw(group, min(least, 40 * len(group)), most)
+        parts.append(stacked([patch.planes() for patch in examples.patches(drawn, window, 0.9, 4)], "object"))
+    return np.concatenate(parts), np.repeat([False, True], [len(part) for part in parts])
 
 
 def run_stages(cascade: Cascade, tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -109,18 +127,20 @@ def _open_gate(window: Window, contrast: float) -> Cascade:
     )
 
 
-def _train_stage(booster: Booster, blank: Cascade, least_stumps: int) -> Cascade:
+def _train_stage(booster: Booster, kinds: np.ndarray, blank: Cascade, depth: int) -> Cascade:
     """Add stumps until one threshold meets both DETECTION_RATE and FALSE_POSITIVE_RATE."""
     stumps = []
-    for count in range(1, MOST_STUMPS + 1):
-        stumps.append(booster.add_stump())
-        objects, background = booster.scores[booster.positive], booster.scores[~booster.positive]
+    for count in range(1, min(MOST_STUMPS, 30 + 15 * depth) + 1):
+        stumps.append(booster.add_stump(fitted=kinds != HELD_OUT))
+        objects, background = booster.scores[kinds == HELD_OUT], booster.scores[kinds == BACKGROUND]
         highest = np.quantile(objects, 1 - DETECTION_RATE, method="lower") - 1e-3
         lowest = np.quantile(background, 1 - FALSE_POSITIVE_RATE, method="higher") + 1e-3
-        if lowest <= highest and count >= least_stumps:
+        if lowest <= highest and count >= 2 + 3 * depth:
             break
-    # Where there is room between the two, leave half of it for objects unlike those seen.
-    threshold = min(highest, (lowest + highest) / 2)
+    # Room between the two is shared. If there is none, a few odd objects must not stall the cascade.
+    threshold = min(
+        (lowest + highest) / 2, np.quantile(objects, 1 - LEAST_DETECTION_RATE, method="lower") - 1e-3
+    )
     features = [stump.feature for stump in stumps]
     return replace(
         blank,
