@@ -38,6 +38,7 @@ class Sprint(Network):
         super().__init__()
         self.settings = {"backbone": backbone, "strides": list(strides), "width": width}
         self.backbone = Backbone(backbone, strides, pretrained)
+        self.backbone.freeze_stem()
         self.neck = PathAggregation(self.backbone.channels, width)
         self.towers = nn.ModuleList(conv_block(width, width) for _ in strides)
         # The levels share their last layers, so that a class seen at one size is known at all.

@@ -32,6 +32,12 @@ class Backbone(nn.Module):
         self.register_buffer("mean", 255 * torch.tensor(config["mean"]).view(3, 1, 1))
         self.register_buffer("inverse_std", 1 / (255 * torch.tensor(config["std"]).view(3, 1, 1)))
 
+    def freeze_stem(self) -> None:
+        """Stop training the first layer: its edge filters suit any data, and its maps are the largest."""
+        for kind in (nn.Conv2d, nn.BatchNorm2d):
+            first = next((layer for layer in self.body.modules() if isinstance(layer, kind)), nn.Identity())
+            first.requires_grad_(False)
+
     def forward(self, pictures: Tensor) -> list[Tensor]:
         # Padding below and to the right makes each level exactly twice the next, and moves no box.
         step = self.strides[-1]
