@@ -64,6 +64,8 @@ def publish(architecture, folder):
             weight.data[1] = -30  # as in published models, N/A is never the answer
         if weight.ndim > 1:  # fresh weights are so small that every query would say the same
             torch.nn.init.normal_(weight, std=weight[0].numel() ** -0.5)
+        elif name.endswith("weight"):
+            torch.nn.init.ones_(weight)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return model, processor
@@ -121,6 +123,15 @@ def test_the_loss_is_finite_with_and_without_objects_and_the_file_stands_alone(a
     save_tensors(tmp_path / "model.safetensors", network.state_dict(), card.to_metadata())
     again = bw.load(tmp_path / "model.safetensors").engine(pictures.numpy())
     np.testing.assert_allclose(again[1], network.eval()(pictures)[1].detach(), atol=1e-6)
+
+
+def test_a_model_whose_queries_all_tie_converts(tmp_path):
+    config, processor = tiny("rt_detr")
+    model = hf.AutoModelForObjectDetection.from_config(config)
+    torch.nn.init.zeros_(model.model.enc_score_head.weight)
+    model.save_pretrained(tmp_path / "tied")
+    processor.save_pretrained(tmp_path / "tied")
+    assert bw.load(f"hf:{tmp_path / 'tied'}").engine(PICTURE[None])[0].shape == (1, 6, 4)
 
 
 def test_weights_are_stored_under_the_hubs_names_and_other_names_load_too(repository, tmp_path):

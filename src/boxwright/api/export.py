@@ -199,6 +199,6 @@ def _measure(detector: Detector, dataset: Dataset, split: Split) -> Measurement:
     times = []
     for path in evaluation.pictures[:TIMED_PICTURES]:
         start = time.perf_counter()
-        detector.detect(path)
+        detector.detect(str(path))
         times.append(time.perf_counter() - start)
     return Measurement(dict(evaluation.scores), 1000 * statistics.median(times))

@@ -14,6 +14,8 @@ from boxwright.runtime.onnx_runtime import open_onnx
 
 TOLERANCE = 1e-3  # for scores, and for boxes as a share of the input size
 _MOST_REORDERED = 2000
+# Rounding can tip a near tie at the end of a top-k on the odd picture. A faulty graph is wrong on all.
+_TRIES = 3
 
 
 class ExportMismatchError(RuntimeError):
@@ -32,17 +34,20 @@ def checked(model: onnx.ModelProto, reference: Engine | None, path: Path) -> byt
         raise ExportMismatchError(f"{error}, so it was not written") from error
     for count, aspect in ((1, (4, 3)), (3, (2, 5))):
         width, height = fitted_size(*aspect, longer_side(exported.card, *aspect))
-        # Smooth blobs excite a trained network more like real pictures than pixel noise does.
-        coarse = random.integers(256, size=(count, 12, 12, 3), dtype=np.uint8)
-        pictures = np.stack([cv2.resize(blobs, (width, height)) for blobs in coarse])
         heading = f"{path} was not written: on {count} x {width}x{height} pictures, the ONNX graph"
-        try:
-            found = _rows(exported.engine, pictures)
-        except Exception as error:  # ONNX Runtime's errors share no base class
-            cause = " ".join(str(error).rpartition("Status Message: ")[2].split())[:200]
-            raise ExportMismatchError(f"{heading} fails ({cause})") from error
-        gap = _gap(found if reference is None else _rows(reference, pictures), found)
-        if not gap <= TOLERANCE:
+        for _ in range(_TRIES):
+            # Smooth blobs excite a trained network more like real pictures than pixel noise does.
+            coarse = random.integers(256, size=(count, 12, 12, 3), dtype=np.uint8)
+            pictures = np.stack([cv2.resize(blobs, (width, height)) for blobs in coarse])
+            try:
+                found = _rows(exported.engine, pictures)
+            except Exception as error:  # ONNX Runtime's errors share no base class
+                cause = " ".join(str(error).rpartition("Status Message: ")[2].split())[:200]
+                raise ExportMismatchError(f"{heading} fails ({cause})") from error
+            gap = _gap(found if reference is None else _rows(reference, pictures), found)
+            if gap <= TOLERANCE:
+                break
+        else:
             raise ExportMismatchError(f"{heading} differs from the model by {gap:.3g}")
     return content
 

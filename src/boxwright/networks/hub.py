@@ -19,6 +19,7 @@ from transformers.core_model_loading import revert_weight_conversion
 from boxwright.core.card import Card
 from boxwright.core.errors import InputError
 from boxwright.networks import hub_files
+from boxwright.networks.hub_top_k import SteadyTopK
 from boxwright.nn.backbone import PADDING_GREY
 from boxwright.nn.network import Network, Recipe, Targets
 from boxwright.runtime.exported_detector import SHORTER_SIDE
@@ -130,7 +131,9 @@ class HubNetwork(Network):
         )
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
-        output = self.model(pixel_values=self._prepared(pictures))
+        pixels = self._prepared(pictures)
+        with SteadyTopK():
+            output = self.model(pixel_values=pixels)
         logits = output.logits.float()
         if logits.shape[-1] > self.model.config.num_labels:
             # The last column means 'no object'. A query's classes compete, and only the winner counts.
