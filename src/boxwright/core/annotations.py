@@ -40,4 +40,4 @@ class Annotations:
         offsets = np.concatenate([[0], np.cumsum(counts)])
         rows = np.repeat(self.offsets[chosen] - offsets[:-1], counts) + np.arange(offsets[-1])
         columns = (self.boxes, self.labels, self.areas, self.crowd, self.difficult)
-        return Annotations(offsets, *(column[rows] for column in columns))  # type: ignore[arg-type]
+        return Annotations(offsets, *(column[rows] for column in columns))

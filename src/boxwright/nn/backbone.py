@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import timm
 import torch
@@ -46,7 +47,7 @@ class Backbone(nn.Module):
         return self.body((padded.permute(0, 3, 1, 2).float() - self.mean) * self.inverse_std)
 
 
-def _create_body(name: str, strides: tuple[int, ...], pretrained: bool) -> nn.Module:
+def _create_body(name: str, strides: tuple[int, ...], pretrained: bool) -> Any:
     try:
         with torch.device("meta"):
             offered = timm.create_model(name, features_only=True).feature_info.reduction()

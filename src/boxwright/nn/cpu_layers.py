@@ -25,7 +25,7 @@ def accelerate(network: nn.Module) -> None:
         if type(layer) is nn.Conv2d and _is_plain_depthwise(layer):
             layer.forward = partial(_depthwise, layer)  # type: ignore[method-assign]
         elif type(layer) in (nn.BatchNorm2d, BatchNormAct2d) and layer.affine and layer.track_running_stats:
-            layer.forward = partial(_normalise, layer)  # type: ignore[method-assign]
+            layer.forward = partial(_normalise, layer)
 
 
 def _is_plain_depthwise(layer: nn.Conv2d) -> bool:

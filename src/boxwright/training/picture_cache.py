@@ -10,7 +10,7 @@ from boxwright.core.errors import InputError
 from boxwright.core.messages import say
 from boxwright.datasets.dataset import Split
 from boxwright.media.pictures import Picture, read_picture
-from boxwright.media.scaling import fitted_size, scale_picture
+from boxwright.media.scaling import scale_picture
 
 CACHE_BYTES = 2 * 2**30
 
@@ -21,7 +21,7 @@ class PictureCache:
     def __init__(self, split: Split, size: int, limit: int = CACHE_BYTES) -> None:
         self.paths, self.size = split.paths, size
         self.unreadable: set[int] = set()
-        needed = np.cumsum([3 * np.prod(fitted_size(*shape, size)) for shape in split.sizes.tolist()])
+        needed = np.cumsum(3 * size**2 * split.sizes.min(axis=1) / split.sizes.max(axis=1))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             kept = pool.map(self._read, range(np.searchsorted(needed, limit, side="right")))
             self._kept: Sequence[Picture | None] = list(kept)
