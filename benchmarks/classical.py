@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.harness import DATA, Row, in_own_process, median_seconds
 
 SIZES = ((500, 375), (1920, 1080))
-TEMPLATES = ((16, "grey"), (64, "grey"), (256, "grey"), (64, "colour"))
+TEMPLATES = ((16, "grey"), (64, "grey"), (128, "grey"), (256, "grey"), (64, "colour"))
 CASCADE = "haarcascade_frontalface_default.xml"
 Job = Callable[[], Any]
 

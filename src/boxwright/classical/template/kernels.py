@@ -1,13 +1,25 @@
 """What template matching needs beside the FFT: sums over each window, and the measures' formulas."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from boxwright.classical.lanes import kernel
 
 METHODS = ("zncc", "ncc", "cosine", "ssd", "mse")
 ZNCC, NCC, COSINE, SSD, MSE = range(5)
+
+
+class Measure(NamedTuple):
+    """A spread is a sum of squared differences from the mean."""
+
+    method: int
+    values: float  # how many the template has
+    template_mean: float
+    template_spread: float
+    flat: float  # a window with no more spread than this is flat
 
 
 @kernel
@@ -26,22 +38,38 @@ def centre_tile(image: np.ndarray, top: int, left: int, offset: float, tile: np.
 
 
 @kernel
-def window_sums(tile: np.ndarray, height: int, width: int, sums: np.ndarray, squares: np.ndarray) -> None:
-    """The sum and the sum of squares of each window, over all channels.
+def score_tile(
+    image: np.ndarray,
+    corner: tuple[int, int],
+    offset: float,
+    centred: np.ndarray,
+    products: np.ndarray,
+    measure: Measure,
+    faint: float,
+    scores: np.ndarray,
+) -> bool:
+    """Score the windows of the tile at `corner`, whose correlation with the `centred` template is `products`.
 
-    The difference of an integral image's rows `y` and `y + height` is all that one row of windows needs,
-    so only that is kept, and it stays in the fastest cache.
+    A row of windows needs only the difference of an integral image's rows `y` and `y + height`, so only
+    that is kept, and it stays in the fastest cache.
+
+    A single-precision FFT errs by a share of the whole tile's strength, which swamps a window whose spread
+    is under `faint`. Those are multiplied out. Returns False if they are too many for that to pay.
     """
-    rows, columns = sums.shape
-    length = columns + width - 1
+    (top, left), (channels, height, width) = corner, centred.shape
+    rows = min(products.shape[0] - height + 1, scores.shape[0] - top)
+    columns = min(products.shape[1] - width + 1, scores.shape[1] - left)
+    length, allowance, share = columns + width - 1, 16 * products.size // (height * width), 1 / centred.size
     band, band_squares = np.zeros(length), np.zeros(length)
     integral, integral_squares = np.zeros(length + 1), np.zeros(length + 1)
+    ends, ends_squares = integral[width:], integral_squares[width:]
+    sums, spreads = np.empty(columns), np.empty(columns)
     for y in range(-height + 1, rows):
-        for channel in range(len(tile)):
-            entering, leaving = tile[channel, y + height - 1], tile[channel, max(y - 1, 0)]
-            leaves = 1.0 if y > 0 else 0.0
+        for channel in range(channels):
+            entering = image[channel, top + y + height - 1, left:]
+            leaving, leaves = image[channel, top + max(y - 1, 0), left:], 1.0 if y > 0 else 0.0
             for x in range(length):
-                new, old = np.float64(entering[x]), leaves * leaving[x]
+                new, old = entering[x] - offset, leaves * (leaving[x] - offset)
                 band[x] += new - old
                 band_squares[x] += new * new - old * old
         if y < 0:
@@ -51,62 +79,57 @@ def window_sums(tile: np.ndarray, height: int, width: int, sums: np.ndarray, squ
             total += band[x]
             total_squares += band_squares[x]
             integral[x + 1], integral_squares[x + 1] = total, total_squares
-        ends, ends_squares = integral[width:], integral_squares[width:]
+        doubtful = 0
         for x in range(columns):
-            sums[y, x] = ends[x] - integral[x]
-            squares[y, x] = ends_squares[x] - integral_squares[x]
+            sums[x] = ends[x] - integral[x]
+            spreads[x] = ends_squares[x] - integral_squares[x] - sums[x] ** 2 * share
+            doubtful += (spreads[x] > measure.flat) & (spreads[x] < faint)
+        if doubtful:
+            if (allowance := allowance - doubtful) < 0:
+                return False
+            for x in range(columns):
+                if measure.flat < spreads[x] < faint:
+                    products[y, x] = _product(image, top + y, left + x, centred)
+        score_row(measure, products[y], sums, spreads, offset, scores[top + y, left : left + columns])
+    return True
+
+
+@njit(fastmath=True)
+def _product(image: np.ndarray, top: int, left: int, centred: np.ndarray) -> float:
+    total = 0.0
+    for channel in range(len(centred)):
+        for y in range(centred.shape[1]):
+            for x in range(centred.shape[2]):
+                total += image[channel, top + y, np.uint64(left + x)] * centred[channel, y, x]
+    return total
 
 
 @kernel
-def measure(
-    method: int,
+def score_row(
+    measure: Measure,
     products: np.ndarray,
     sums: np.ndarray,
-    squares: np.ndarray,
+    spreads: np.ndarray,
     offset: float,
-    flat: float,
-    template: tuple[float, float, float],
-    scores: np.ndarray,
-    top: int,
-    left: int,
+    row: np.ndarray,
 ) -> None:
-    """Write a tile's scores.
-
-    `products` is the correlation with the template less its mean; `sums` and `squares` are of the image less
-    `offset`. `template` is its count, mean and spread, where a spread is the sum of squared differences from
-    the mean. A window whose spread is at most `flat` is flat.
-    """
-    count, template_mean, template_spread = template
-    template_energy, share = template_spread + count * template_mean**2, 1 / count
-    for y in range(sums.shape[0]):
-        row = scores[top + y, left : left + sums.shape[1]]
-        if method == ZNCC:  # the usual case has a loop of its own, which the compiler vectorises
-            for x in range(len(row)):
-                spread = squares[y, x] - sums[y, x] ** 2 * share
-                score = products[y, x] / math.sqrt(spread * template_spread)
-                row[x] = min(max(score, -1.0), 1.0) if spread > flat else 0.0
-            continue
+    """Fill `row`. `products` are with the template less its mean, and `sums` of the image less `offset`."""
+    method, count, template_mean, template_spread, flat = measure
+    if method == ZNCC:  # the usual case has a loop of its own, which the compiler vectorises
         for x in range(len(row)):
-            spread, mean = squares[y, x] - sums[y, x] ** 2 * share, sums[y, x] * share + offset
-            product, energy = products[y, x] + count * mean * template_mean, spread + count * mean**2
-            if method == NCC:
-                row[x] = product / math.sqrt(spread * template_spread) if spread > flat else 0.0
-            elif method == COSINE:
-                row[x] = (
-                    min(max(product / math.sqrt(energy * template_energy), -1.0), 1.0)
-                    if energy > flat
-                    else 0.0
-                )
-            else:
-                distance = spread + template_spread - 2 * products[y, x] + count * (mean - template_mean) ** 2
-                row[x] = max(distance, 0.0) * (share if method == MSE else 1.0)
-
-
-@kernel
-def count_faint(sums: np.ndarray, squares: np.ndarray, count: float, flat: float, faint: float) -> int:
-    """How many windows have a spread between `flat` and `faint`."""
-    sums, squares, share, found = sums.reshape(-1), squares.reshape(-1), 1 / count, 0
-    for index in range(len(sums)):
-        spread = squares[index] - sums[index] ** 2 * share
-        found += (spread > flat) & (spread < faint)
-    return found
+            score = products[x] / math.sqrt(spreads[x] * template_spread)
+            row[x] = min(max(score, -1.0), 1.0) if spreads[x] > flat else 0.0
+        return
+    template_energy = template_spread + count * template_mean**2
+    for x in range(len(row)):
+        spread, mean = spreads[x], sums[x] / count + offset
+        product, energy = products[x] + count * mean * template_mean, spread + count * mean**2
+        if method == NCC:
+            row[x] = product / math.sqrt(spread * template_spread) if spread > flat else 0.0
+        elif method == COSINE:
+            row[x] = (
+                min(max(product / math.sqrt(energy * template_energy), -1.0), 1.0) if energy > flat else 0.0
+            )
+        else:
+            distance = spread + template_spread - 2 * products[x] + count * (mean - template_mean) ** 2
+            row[x] = max(distance, 0.0) / (count if method == MSE else 1.0)

@@ -8,13 +8,13 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boxwright.classical.template.kernels import METHODS, centre_tile, count_faint, measure, window_sums
+from boxwright.classical.template.kernels import METHODS, Measure, centre_tile, score_row, score_tile
 from boxwright.classical.threads import THREADS, in_parallel
 from boxwright.core.errors import InputError, require_choice
 from boxwright.media.pictures import Source, read_picture
 
 FAINT = 25.0  # a window's sum of squared differences from its mean, in grey levels
-_FFT_SIZES = sorted(odd << power for odd in (1, 3, 5) for power in range(4, 28))
+_FFT_SIZES = sorted(odd << power for odd in (1, 3, 5, 9, 15) for power in range(4, 28))
 
 
 def match_template(
@@ -70,9 +70,7 @@ def _planes(what: str, source: Source) -> np.ndarray:
         if not np.isfinite(array).all():
             raise InputError(f"the {what} holds values that are not finite")
     if array.ndim == 3 and array.shape[2] == 3:
-        planes = np.empty((3, *array.shape[:2]), array.dtype)
-        cv2.split(array, list(planes))  # several times as fast as NumPy's transposed copy
-        return planes
+        return np.array(cv2.split(array))  # several times as fast as NumPy's transposed copy
     return np.ascontiguousarray(np.atleast_3d(array).transpose(2, 0, 1))
 
 
@@ -80,51 +78,63 @@ def score_map(planes: np.ndarray, pattern: np.ndarray, mask: np.ndarray | None, 
     """`match_template` for (channels, height, width) arrays that are known to be good."""
     height, width = pattern.shape[1:]
     scores = np.empty((planes.shape[1] - height + 1, planes.shape[2] - width + 1), np.float32)
-    mask = None if mask is None or mask.all() else mask
-    # Single precision keeps 4 digits for 8-bit pixels; finer values and a mask's sums need double.
-    precision = np.float32 if planes.dtype == np.uint8 and mask is None else np.float64
+    mask, eight_bit = None if mask is None or mask.all() else mask, planes.dtype == np.uint8
     values = pattern if mask is None else pattern[:, mask]
-    mean = float(values.mean())
+    mean, deviation = (each.item() for each in cv2.meanStdDev(values.reshape(1, -1)))
     centred = pattern - mean if mask is None else (pattern - mean) * mask
-    moments = float(values.size), mean, float(np.einsum("ijk,ijk", centred, centred))
+    if not eight_bit:  # OpenCV's one pass loses digits where the mean is far larger than the deviation
+        deviation = float(values.std())
+    usual = Measure(METHODS.index(method), float(values.size), mean, values.size * deviation**2, flat=0.25)
 
     shape = _tile_shape(scores.shape, (height, width))
-    spectra = cache(lambda precision: [_spectrum(plane, shape, precision) for plane in centred])
-    spectra(precision)
-    mask_spectra = [] if mask is None else [_spectrum(mask, shape, precision)]
     rows, columns = shape[0] - height + 1, shape[1] - width + 1
-    corners = list(itertools.product(range(0, scores.shape[0], rows), range(0, scores.shape[1], columns)))
+    spectra = cache(lambda precision: [_spectrum(plane, shape, precision) for plane in centred])
+    mask_spectra = [] if mask is None else [_spectrum(mask, shape, np.float64)]
+    # Single precision keeps four digits for 8-bit pixels; finer values and a mask's sums need double.
+    precisions = (np.float32, np.float64) if eight_bit and mask is None else (np.float64,)
+    spectra(precisions[0])
 
-    def score_tiles(share: list[tuple[int, int]]) -> None:
-        tile, scratch = np.empty((len(planes), *shape), precision), np.empty((2, rows * columns))
-        for top, left in share:
-            valid = min(rows, scores.shape[0] - top), min(columns, scores.shape[1] - left)
-            # Values near zero lose fewer digits in the transform. A whole number keeps 8-bit sums exact.
-            sample = planes[:, top : top + shape[0] : 16, left : left + shape[1] : 16]
-            offset = float(sample.sum() // sample.size if planes.dtype == np.uint8 else sample.mean())
+    def score(corner: tuple[int, int]) -> None:
+        top, left = corner
+        # Values near zero lose fewer digits in the transform. A whole number keeps 8-bit sums exact.
+        sample = planes[:, top : top + shape[0] : 16, left : left + shape[1] : 16]
+        offset = float(sample.sum() // sample.size if eight_bit else sample.mean())
+        for precision in precisions:
+            tile: np.ndarray = np.empty((len(planes), *shape), precision)
             centre_tile(planes, top, left, offset, tile)
-            sums, squares = (each[: valid[0] * valid[1]].reshape(valid) for each in scratch)
-            if mask is None:
-                window_sums(tile, height, width, sums, squares)
-            else:
-                for target, plane in ((sums, tile.sum(axis=0)), (squares, np.square(tile).sum(axis=0))):
-                    target[:] = _correlate(plane[None], mask_spectra)[: valid[0], : valid[1]]
-            flat = 0.25 if planes.dtype == np.uint8 else 1e-13 * float(np.vdot(tile, tile))
-            # Single precision errs by a share of the whole tile's strength, which would swamp a faint window.
-            if precision is np.float32 and count_faint(sums, squares, moments[0], flat, FAINT):
-                products = _correlate(tile.astype(np.float64), spectra(np.float64))
-            else:
-                products = _correlate(tile, spectra(precision))
-            measure(METHODS.index(method), products, sums, squares, offset, flat, moments, scores, top, left)
+            measure = usual if eight_bit else usual._replace(flat=1e-13 * float(np.vdot(tile, tile)))
+            if mask is not None:
+                _score_masked(
+                    tile,
+                    spectra(precision),
+                    mask_spectra,
+                    measure,
+                    offset,
+                    scores[top:, left:][:rows, :columns],
+                )
+                return
+            products, faint = _correlate(tile, spectra(precision)), FAINT if precision is np.float32 else 0.0
+            if score_tile(planes, corner, offset, centred, products, measure, faint, scores):
+                return
 
-    in_parallel(score_tiles, [corners[start::THREADS] for start in range(min(THREADS, len(corners)))])
+    in_parallel(score, itertools.product(range(0, len(scores), rows), range(0, scores.shape[1], columns)))
     return scores
+
+
+def _score_masked(
+    tile: np.ndarray, spectra: list, mask_spectra: list, measure: Measure, offset: float, scores: np.ndarray
+) -> None:
+    """A mask has no integral image, so its sums are correlations too."""
+    sums, squares = (_correlate(each.sum(axis=0)[None], mask_spectra) for each in (tile, np.square(tile)))
+    spreads, products = squares - sums**2 / measure.values, _correlate(tile, spectra)
+    for y, row in enumerate(scores):
+        score_row(measure, products[y], sums[y], spreads[y], offset, row)
 
 
 def _spectrum(plane: np.ndarray, shape: tuple[int, int], precision: type) -> np.ndarray:
     """Scaled, so that the inverse transform need not be."""
     padded: np.ndarray = np.zeros(shape, precision)
-    padded[: plane.shape[0], : plane.shape[1]] = plane / padded.size
+    np.multiply(plane, 1 / padded.size, out=padded[: plane.shape[0], : plane.shape[1]], casting="same_kind")
     return cv2.dft(padded, padded)
 
 
@@ -149,8 +159,9 @@ def _tile_shape(scores: tuple[int, int], template: tuple[int, int]) -> tuple[int
 
     def cost(pair: tuple[tuple[int, int], ...]) -> float:
         (height, down), (width, across) = pair
-        turns = math.ceil(down * across / THREADS) + 1  # the template is transformed too
-        return turns * (height * width * math.log2(height * width) + 200_000)
+        turns = math.ceil(down * across / THREADS) + 0.4  # the template is transformed too
+        crowding = 1.25 if width % 256 == 0 else 1  # a column of such rows falls into few sets of the cache
+        return turns * (height * width * math.log2(height * width) ** 2 * crowding + 1e6)
 
     (height, _), (width, _) = min(itertools.product(*map(options, scores, template)), key=cost)
     return height, width
