@@ -79,6 +79,6 @@ def test_a_rare_class_of_large_objects_fits_in_a_sample():
 
 def test_more_pictures_get_fewer_epochs_but_more_steps():
     counts = np.array([30, 300, 3000, 30000])
-    epochs = np.array([choose_epochs(count, Recipe()) for count in counts])
+    epochs = np.array([choose_epochs(count, 1, Recipe()) for count in counts])
     assert (np.diff(epochs) < 0).all()
     assert (np.diff(epochs * counts) > 0).all()

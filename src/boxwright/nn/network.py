@@ -25,7 +25,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     size: int | None = None  # a fixed input size, instead of one that follows from the data
     crops: bool = True  # whether it may learn from parts of pictures
     batch: int = 8
-    epochs: int = 100  # for a few hundred pictures
+    epochs: int = 45  # for a few hundred pictures that are seen whole
     fewest_steps: int = 800
     muon: bool = True
     rate: float = 1e-2

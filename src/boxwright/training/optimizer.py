@@ -65,15 +65,14 @@ class Optimizer:
 
     def __init__(self, network: nn.Module, recipe: Recipe, dtype: torch.dtype) -> None:
         groups: dict[tuple[bool, float, float], list[Tensor]] = defaultdict(list)
-        for layer_name, layer in network.named_modules():
-            peak = recipe.backbone_rate if "backbone" in layer_name else recipe.rate
-            for weight in layer.parameters(recurse=False):
-                # Layers with a bias are output layers, whose rows are unrelated and should not be mixed.
-                matrix = isinstance(layer, nn.Conv2d) and layer.groups == 1 and layer.bias is None
-                if weight.requires_grad:
-                    groups[matrix and recipe.muon, peak, recipe.weight_decay * (weight.ndim > 1)].append(
-                        weight
-                    )
+        for name, weight in network.named_parameters():
+            layer = network.get_submodule(name.rpartition(".")[0])
+            # Layers with a bias are output layers, whose rows are unrelated and should not be mixed.
+            matrix = isinstance(layer, nn.Conv2d) and layer.groups == 1 and layer.bias is None
+            peak = recipe.backbone_rate if "backbone" in name else recipe.rate
+            decay = recipe.weight_decay if weight.ndim > 1 else 0.0
+            if weight.requires_grad:
+                groups[matrix and recipe.muon, peak, decay].append(weight)
         settings: dict[bool, list[dict[str, Any]]] = defaultdict(list)
         for (matrix, peak, decay), weights in groups.items():
             settings[matrix].append({"params": weights, "lr": peak, "peak": peak, "weight_decay": decay})

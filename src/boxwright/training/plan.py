@@ -15,6 +15,7 @@ SMALLEST_SIZE, USUAL_LARGEST_SIZE, LARGEST_SIZE = 320, 640, 1280
 COMFORTABLE_SIDE = 32  # pixels at which an object is located about as well as it ever will be
 VISIBLE_SIDE = 10  # pixels below which an object is mostly lost
 CROP_SIDE = 320
+MOST_CROPS = 2.2  # crops aim at objects, so a larger picture mostly adds background that they skip
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
@@ -29,10 +30,12 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
 def make_plan(train: Split, request: Request, augmentation: Augmentation, recipe: Recipe) -> Plan:
     size = request.size or recipe.size or choose_size(train)
+    canvas = choose_canvas(train, size, recipe.crops)
+    crops = math.prod(_typical_shape(train, size)) / math.prod(canvas)
     return Plan(
         size=size,
-        canvas=choose_canvas(train, size, recipe.crops),
-        epochs=None if request.minutes else request.epochs or choose_epochs(len(train), recipe),
+        canvas=canvas,
+        epochs=None if request.minutes else request.epochs or choose_epochs(len(train), crops, recipe),
         minutes=request.minutes,
         seed=request.seed or 0,
         augmentation=augmentation,
@@ -45,6 +48,10 @@ def _relative_boxes(train: Split) -> tuple[np.ndarray, np.ndarray]:
     truth = train.annotations
     boxes = truth.boxes / train.sizes.max(axis=1)[truth.picture_of_box, None]
     return boxes[~truth.ignored], truth.labels[~truth.ignored]
+
+
+def _typical_shape(train: Split, size: int) -> np.ndarray:
+    return size * np.median(train.sizes / train.sizes.max(axis=1, keepdims=True), axis=0)
 
 
 def choose_size(train: Split) -> int:
@@ -69,14 +76,14 @@ def choose_canvas(train: Split, size: int, crops: bool) -> tuple[int, int]:
     sides = size * (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
     # A class of large objects must fit even if it is rare.
     large = max(np.quantile(sides, 0.95), *(np.median(sides[labels == label]) for label in np.unique(labels)))
-    shape = size * np.median(train.sizes / train.sizes.max(axis=1, keepdims=True), axis=0)
-    width, height = np.minimum(shape, max(CROP_SIDE, 1.5 * large) if crops else size)
+    width, height = np.minimum(_typical_shape(train, size), max(CROP_SIDE, 1.5 * large) if crops else size)
     return _whole_cells(width), _whole_cells(height)
 
 
-def choose_epochs(pictures: int, recipe: Recipe) -> int:
-    """Small sets need a least number of steps; large ones need fewer passes."""
+def choose_epochs(pictures: int, crops_per_picture: float, recipe: Recipe) -> int:
+    """Small sets need a least number of steps; large ones need fewer passes; crops need more of them."""
     passes = recipe.epochs * min(1, max(0.12, math.sqrt(500 / pictures)))
+    passes *= min(MOST_CROPS, max(1, crops_per_picture))
     return round(max(passes, recipe.fewest_steps / math.ceil(pictures / recipe.batch)))
 
 
