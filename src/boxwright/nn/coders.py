@@ -31,9 +31,10 @@ class Distribution(nn.Module):
     def forward(self, logits: Tensor) -> Tensor:
         """(..., K) logits to (...) numbers."""
         # Softmax over so short an axis is ten times slower than this on a CPU.
-        weights = logits.float().clamp(-60, 60).exp()
+        weights = logits.float().clamp(-60, 60).exp().reshape(-1, logits.shape[-1])
         with torch.autocast(logits.device.type, enabled=False):
-            return (weights @ self.values) / (weights @ torch.ones_like(self.values))
+            sums = torch.stack([self.values, torch.ones_like(self.values)]) @ weights.T
+        return (sums[0] / sums[1]).view(logits.shape[:-1])
 
     def loss(self, logits: Tensor, wanted: Tensor) -> Tensor:
         """Cross-entropy with the two values around each `wanted` number, mixed so that their mean is it."""
