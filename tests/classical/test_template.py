@@ -9,6 +9,7 @@ from skimage import data, feature
 import boxwright as bw
 from boxwright.classical.template import detector_from_templates
 from boxwright.classical.template.kernels import METHODS
+from boxwright.classical.template.matching import score_map
 
 
 def by_definition(window, template, method):
@@ -158,7 +159,34 @@ def test_transparent_pixels_do_not_count(astronaut, tmp_path):
     assert found.scores[0] == pytest.approx(1, abs=1e-4)
 
 
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_mean_per_channel_is_opencvs_ccoeff_normed(masked):
+    image = data.chelsea()[60:160, 120:260]
+    template = image[30:62, 40:80]
+    mask = np.random.default_rng(0).random(template.shape[:2]) < 0.7 if masked else None
+    expected = cv2.matchTemplate(
+        image, template, cv2.TM_CCOEFF_NORMED, mask=mask.astype(np.uint8) if masked else None
+    )
+    planes, pattern = (np.array(cv2.split(each)) for each in (image, template))
+    np.testing.assert_allclose(
+        score_map(planes, pattern, mask, "zncc", per_channel=True), expected, atol=1e-3
+    )
+
+
+def test_bare_board_of_the_templates_colour_is_no_match():
+    board = np.full((120, 160, 3), (30, 120, 50), np.uint8)
+    board[40:70, 60:90] += (data.gravel()[:30, :30, None] // 3).astype(np.uint8)
+    found = detector_from_templates(board[35:75, 55:95]).detect(board)
+    assert found.boxes.tolist() == [[55, 35, 95, 75]]
+
+
+def test_an_exact_copy_scores_one_in_a_picture_too_large_to_enlarge_fully():
+    strip = np.dstack([np.tile(data.gravel()[:24], (1, 14))] * 3)
+    found = detector_from_templates(strip[2:22, 100:120]).detect(strip)
+    assert found.scores[:14] == pytest.approx([1] * 14, abs=1e-4)
+
+
 def test_a_flat_template_file_is_named(tmp_path):
-    Image.new("RGB", (9, 9), "grey").save(tmp_path / "blank.png")
+    Image.new("RGB", (9, 9), "red").save(tmp_path / "blank.png")
     with pytest.raises(bw.InputError, match=r"blank\.png: the template is flat"):
         detector_from_templates(tmp_path / "blank.png")

@@ -50,7 +50,7 @@ class Template(Model):
     def scan(self, features: Planes, floor: float) -> Hits:
         if features.shape[1] < self.window.height or features.shape[2] < self.window.width:
             return peaks(np.empty((0, 0)), floor)
-        return peaks(score_map(features, self.pattern, self.mask, "zncc"), floor)
+        return peaks(score_map(features, self.pattern, self.mask, "zncc", per_channel=True), floor)
 
 
 class TemplateDetector(SlidingDetector):

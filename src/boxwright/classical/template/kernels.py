@@ -20,6 +20,7 @@ class Measure(NamedTuple):
     template_mean: float
     template_spread: float
     flat: float  # a window with no more spread than this is flat
+    means: int  # how many a window has: one, or one for each channel
 
 
 @kernel
@@ -59,14 +60,18 @@ def score_tile(
     (top, left), (channels, height, width) = corner, centred.shape
     rows = min(products.shape[0] - height + 1, scores.shape[0] - top)
     columns = min(products.shape[1] - width + 1, scores.shape[1] - left)
-    length, allowance, share = columns + width - 1, 16 * products.size // (height * width), 1 / centred.size
-    band, band_squares = np.zeros(length), np.zeros(length)
+    length, allowance = columns + width - 1, 16 * products.size // (height * width)
+    bands, band_squares, share = (
+        np.zeros((measure.means, length)),
+        np.zeros(length),
+        measure.means / centred.size,
+    )
     integral, integral_squares = np.zeros(length + 1), np.zeros(length + 1)
     ends, ends_squares = integral[width:], integral_squares[width:]
     sums, spreads = np.empty(columns), np.empty(columns)
     for y in range(-height + 1, rows):
         for channel in range(channels):
-            entering = image[channel, top + y + height - 1, left:]
+            band, entering = bands[channel % measure.means], image[channel, top + y + height - 1, left:]
             leaving, leaves = image[channel, top + max(y - 1, 0), left:], 1.0 if y > 0 else 0.0
             for x in range(length):
                 new, old = entering[x] - offset, leaves * (leaving[x] - offset)
@@ -74,15 +79,18 @@ def score_tile(
                 band_squares[x] += new * new - old * old
         if y < 0:
             continue
-        total = total_squares = 0.0
-        for x in range(length):
-            total += band[x]
-            total_squares += band_squares[x]
-            integral[x + 1], integral_squares[x + 1] = total, total_squares
+        for mean in range(measure.means):
+            total, total_squares, band = 0.0, 0.0, bands[mean]
+            for x in range(length):
+                total += band[x]
+                total_squares += band_squares[x]
+                integral[x + 1], integral_squares[x + 1] = total, total_squares
+            for x in range(columns):
+                sums[x] = ends[x] - integral[x]
+                unexplained = spreads[x] if mean else ends_squares[x] - integral_squares[x]
+                spreads[x] = unexplained - sums[x] ** 2 * share
         doubtful = 0
         for x in range(columns):
-            sums[x] = ends[x] - integral[x]
-            spreads[x] = ends_squares[x] - integral_squares[x] - sums[x] ** 2 * share
             doubtful += (spreads[x] > measure.flat) & (spreads[x] < faint)
         if doubtful:
             if (allowance := allowance - doubtful) < 0:
@@ -114,7 +122,7 @@ def score_row(
     row: np.ndarray,
 ) -> None:
     """Fill `row`. `products` are with the template less its mean, and `sums` of the image less `offset`."""
-    method, count, template_mean, template_spread, flat = measure
+    method, count, template_mean, template_spread, flat, _ = measure
     if method == ZNCC:  # the usual case has a loop of its own, which the compiler vectorises
         for x in range(len(row)):
             score = products[x] / math.sqrt(spreads[x] * template_spread)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from boxwright.classical.template.kernels import METHODS, Measure, centre_tile, score_row, score_tile
-from boxwright.classical.threads import THREADS, in_parallel
 from boxwright.core.errors import InputError, require_choice
+from boxwright.core.threads import THREADS, in_parallel
 from boxwright.media.pictures import Source, read_picture
 
 FAINT = 25.0  # a window's sum of squared differences from its mean, in grey levels
@@ -51,7 +51,7 @@ def require_contrast(pattern: np.ndarray, mask: np.ndarray | None, method: str =
     values = pattern if mask is None else pattern[:, mask]
     if values.size == 0:
         raise InputError("the mask hides the whole template")
-    if method in ("ncc", "zncc") and values.min() == values.max():
+    if method in ("ncc", "zncc") and not np.ptp(values.reshape(len(values), -1), axis=1).any():
         raise InputError(
             f"the template is flat, so its {method.upper()} is undefined; only SSD and MSE apply"
         )
@@ -74,17 +74,24 @@ def _planes(what: str, source: Source) -> np.ndarray:
     return np.ascontiguousarray(np.atleast_3d(array).transpose(2, 0, 1))
 
 
-def score_map(planes: np.ndarray, pattern: np.ndarray, mask: np.ndarray | None, method: str) -> np.ndarray:
-    """`match_template` for (channels, height, width) arrays that are known to be good."""
+def score_map(
+    planes: np.ndarray, pattern: np.ndarray, mask: np.ndarray | None, method: str, per_channel: bool = False
+) -> np.ndarray:
+    """`match_template` for (channels, height, width) arrays that are known to be good.
+
+    With `per_channel`, ZNCC takes a mean for each channel, so that a colour cast is no pattern.
+    """
     height, width = pattern.shape[1:]
     scores = np.empty((planes.shape[1] - height + 1, planes.shape[2] - width + 1), np.float32)
     mask, eight_bit = None if mask is None or mask.all() else mask, planes.dtype == np.uint8
     values = pattern if mask is None else pattern[:, mask]
-    mean, deviation = (each.item() for each in cv2.meanStdDev(values.reshape(1, -1)))
-    centred = pattern - mean if mask is None else (pattern - mean) * mask
+    groups = values.reshape(len(values) if per_channel else 1, -1)
+    means, deviations = np.array([cv2.meanStdDev(group[None]) for group in groups]).reshape(-1, 2).T
+    centred = pattern - means[:, None, None] if mask is None else (pattern - means[:, None, None]) * mask
     if not eight_bit:  # OpenCV's one pass loses digits where the mean is far larger than the deviation
-        deviation = float(values.std())
-    usual = Measure(METHODS.index(method), float(values.size), mean, values.size * deviation**2, flat=0.25)
+        deviations = groups.std(axis=1)
+    spread = groups.shape[1] * float(deviations @ deviations)
+    usual = Measure(METHODS.index(method), float(values.size), float(means[0]), spread, 0.25, len(groups))
 
     shape = _tile_shape(scores.shape, (height, width))
     rows, columns = shape[0] - height + 1, shape[1] - width + 1
@@ -125,8 +132,11 @@ def _score_masked(
     tile: np.ndarray, spectra: list, mask_spectra: list, measure: Measure, offset: float, scores: np.ndarray
 ) -> None:
     """A mask has no integral image, so its sums are correlations too."""
-    sums, squares = (_correlate(each.sum(axis=0)[None], mask_spectra) for each in (tile, np.square(tile)))
-    spreads, products = squares - sums**2 / measure.values, _correlate(tile, spectra)
+    spreads = _correlate(np.square(tile).sum(axis=0)[None], mask_spectra)
+    for group in np.split(tile, measure.means):
+        sums = _correlate(group.sum(axis=0)[None], mask_spectra)
+        spreads -= sums**2 * (measure.means / measure.values)
+    products = _correlate(tile, spectra)
     for y, row in enumerate(scores):
         score_row(measure, products[y], sums[y], spreads[y], offset, row)
 
