@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 
@@ -45,6 +46,22 @@ def test_a_mismatch_exits_with_1_and_keeps_the_earlier_file(cli, run, exported, 
     outcome = cli("export", run)
     assert outcome.code == 1 and "was not written" in outcome.err and not outcome.out
     assert (run / "model.onnx").read_bytes() == exported.read_bytes()
+
+
+def test_faint_scores_that_are_a_tenth_off_are_a_mismatch(cli, run, monkeypatch):
+    def lowered(network, size, trace=tracing.trace):
+        network = copy.deepcopy(network)
+        network.classify.bias.data -= 0.1
+        return trace(network, size)
+
+    monkeypatch.setattr(tracing, "trace", lowered)
+    assert (cli("export", run).code, (run / "model.onnx").exists()) == (1, False)
+
+
+def test_another_runs_model_is_not_replaced(cli, run, exported):
+    shutil.copy(exported, run / "model.onnx")
+    outcome = cli("export", exported, "--out", run)
+    assert outcome.code == 2 and "another run's model" in outcome.err
 
 
 def test_a_raw_file_has_no_nms_and_predicts_the_same(exported, tmp_path):

@@ -15,7 +15,6 @@ import torch
 import boxwright as bw
 from boxwright.core import errors
 from boxwright.nn.storage import save_tensors
-from boxwright.runtime import openvino_runtime
 
 RUNTIMES = ["onnxruntime", "openvino"]
 
@@ -123,16 +122,7 @@ def test_openvino_agrees_on_many_shapes_and_threads(exported, squares_data, tmp_
             expected = reference(pictures)
             np.testing.assert_allclose(boxes.clip(0, pictures.shape[2:0:-1] * 2), expected[0], atol=0.1)
             np.testing.assert_allclose(scores, expected[1], atol=0.04)
-    assert len(engine.fixed) == 2
-
-
-def test_openvino_keeps_to_fixed_shapes_if_its_flexible_code_is_wrong(exported):
-    engine = bw.load(exported, runtime="openvino").engine
-    right = openvino_runtime._Engine._compile
-    wrong = SimpleNamespace(infer=lambda inputs: right(engine, inputs[0].shape).infer([255 - inputs[0]]))
-    engine._compile = lambda shape: wrong if -1 in shape else right(engine, shape)
-    for pictures in map(noise, (96, 64, 32)):
-        np.testing.assert_allclose(engine(pictures)[1], bw.load(exported).engine(pictures)[1], atol=0.04)
+    assert len(engine.fixed) == (4 if int8 else 2)
 
 
 def test_openvino_never_loads_its_telemetry_and_nothing_loads_torch(exported, tmp_path):

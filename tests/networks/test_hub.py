@@ -104,6 +104,14 @@ def test_a_converted_model_finds_what_transformers_does(architecture, tmp_path):
         assert LABELS["id2label"][label.item()] in ours[same].class_names
 
 
+def test_a_model_that_stretches_gets_a_wide_picture_at_its_full_height(tmp_path):
+    publish("rt_detr", tmp_path / "repository")
+    detector, shapes = bw.load(f"hf:{tmp_path / 'repository'}"), []
+    engine, detector.engine = detector.engine, lambda batch: shapes.append(batch.shape) or engine(batch)
+    detector.detect(np.zeros((1080, 1920, 3), np.uint8))
+    assert shapes == [(1, 64, 114, 3)]
+
+
 @pytest.mark.parametrize("architecture", ["detr", "rt_detr", "d_fine", "yolos"])
 def test_the_loss_is_finite_with_and_without_objects_and_the_file_stands_alone(architecture, tmp_path):
     publish(architecture, tmp_path / "repository")

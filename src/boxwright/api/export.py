@@ -117,6 +117,9 @@ def _target(model: PathLike, source: Path, out: PathLike | None, variant: str) -
     if target.exists():
         if target.samefile(source):
             raise InputError(f"{source}: this is an export already; name another file with --out")
+        owner = target.with_name(WEIGHTS_FILE)
+        if target.name == ONNX_FILE and owner.exists() and not owner.parent.samefile(source.parent):
+            raise InputError(f"{target}: this is another run's model; name another file with --out")
         try:
             open_onnx(target)
         except InputError as error:
@@ -179,7 +182,7 @@ def _in_int8(
         after = _measure(opened(quantised, "int8.onnx"), dataset, scored)
 
     change = f"INT8 takes AP from {before.ap:.3f} to {after.ap:.3f}"
-    if before.ap - after.ap > RUINOUS_LOSS:
+    if before.ap - after.ap > min(RUINOUS_LOSS, before.ap / 2):
         raise ExportMismatchError(f"{target} was not written: {change}")
     if before.ap - after.ap > NOTABLE_LOSS:
         say(f"{change}: use the float model if that matters more than speed.")
@@ -188,7 +191,10 @@ def _in_int8(
 
 
 def _sample(dataset: Dataset, preferred: tuple[str, ...], most: int) -> Split:
-    split = next(dataset[name] for name in preferred if name in dataset)
+    labelled = [
+        dataset[name] for name in preferred if name in dataset and len(dataset[name].annotations.boxes)
+    ]
+    split = labelled[0]  # a data set with no boxes at all does not open
     return split.subset(np.sort(np.random.default_rng(0).permutation(len(split))[:most]))
 
 

@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from boxwright.cli.options import Format, Images, Json, print_json
 from boxwright.core.errors import require_extra
-from boxwright.core.messages import say
 
 
 def export(
@@ -30,15 +29,10 @@ def export(
     """Write a network as one self-contained ONNX file."""
     require_extra("train", "exporting")
     from boxwright.api.export import export
-    from boxwright.exporting.parity import ExportMismatchError
 
-    try:
-        result = export(
-            model, out=out, raw=raw, int8=int8, data=data, runtime=runtime, format=format, images=images
-        )
-    except ExportMismatchError as error:
-        say(f"error: {error}")
-        raise Exit(1) from error
+    result = export(
+        model, out=out, raw=raw, int8=int8, data=data, runtime=runtime, format=format, images=images
+    )
     if json:
         print_json(result.to_dict())
         return

@@ -6,26 +6,27 @@ import cv2
 import numpy as np
 import onnx
 
-from boxwright.core.errors import InputError
+from boxwright.core.errors import FailureError, InputError
 from boxwright.media.scaling import fitted_size
 from boxwright.runtime.exported_detector import longer_side
 from boxwright.runtime.network_detector import Engine
 from boxwright.runtime.onnx_runtime import open_onnx
 
-TOLERANCE = 1e-3  # for scores, and for boxes as a share of the input size
+TOLERANCE = 1e-3  # as a share of the highest score, or of the input size
+_LEAST_SCORE = 0.02
 _MOST_REORDERED = 2000
 # Rounding can tip a near tie at the end of a top-k on the odd picture. A faulty graph is wrong on all.
 _TRIES = 3
 
 
-class ExportMismatchError(RuntimeError):
+class ExportMismatchError(FailureError):
     """The exported graph and its model disagree."""
 
 
 def checked(model: onnx.ModelProto, reference: Engine | None, path: Path) -> bytes:
     """The bytes of `model`, if it agrees with `reference` at batch 1 and 3, on untraced shapes.
 
-    With no reference, it only has to run and give numbers.
+    With no reference, a picture must get the same result in a batch as alone.
     """
     content, random = model.SerializeToString(), np.random.default_rng(0)
     try:
@@ -44,7 +45,11 @@ def checked(model: onnx.ModelProto, reference: Engine | None, path: Path) -> byt
             except Exception as error:  # ONNX Runtime's errors share no base class
                 cause = " ".join(str(error).rpartition("Status Message: ")[2].split())[:200]
                 raise ExportMismatchError(f"{heading} fails ({cause})") from error
-            gap = _gap(found if reference is None else _rows(reference, pictures), found)
+            if reference is None:
+                expected = np.concatenate([_rows(exported.engine, picture[None]) for picture in pictures])
+            else:
+                expected = _rows(reference, pictures)
+            gap = _gap(expected, found)
             if gap <= TOLERANCE:
                 break
         else:
@@ -63,6 +68,9 @@ def _gap(expected: np.ndarray, found: np.ndarray) -> float:
     """The largest difference. Whole candidates may change places, as near ties in a top-k make them do."""
     if expected.shape != found.shape:
         return np.inf
+    # Blobs score low, so scores are compared as shares of the highest; else zeros would pass.
+    units = np.where(np.arange(found.shape[2]) < 4, 1, max(expected[..., 4:].max(), _LEAST_SCORE))
+    expected, found = expected / units, found / units
     gaps = np.abs(expected - found).max(axis=2)
     for old, new, gap in zip(expected, found, gaps, strict=True):
         moved = np.flatnonzero(gap > TOLERANCE)

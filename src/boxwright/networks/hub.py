@@ -76,6 +76,7 @@ class HubNetwork(Network):
         inputs: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
+        self.published = classes is None
         if pretrained:
             self._start_from(repository, classes)
         else:
@@ -119,13 +120,15 @@ class HubNetwork(Network):
     def published_card(self, name: str) -> Card:
         """The card for the repository's own classes."""
         names = [self.model.config.id2label[column] for column in self.columns]
-        counts = Counter(names)
+        counts, size, shorter = Counter(names), self.inputs.size, self.inputs.shorter
+        if self.inputs.stretch:  # the shorter side is stretched too, so it must arrive with enough pixels
+            size, shorter = 2 * size, size
         return Card(
             model=name,
-            settings={"repository": self.settings["repository"], SHORTER_SIDE: self.inputs.shorter},
+            settings={"repository": self.settings["repository"], SHORTER_SIDE: shorter},
             names=[f"{n} {i}" if counts[n] > 1 else n for n, i in zip(names, self.columns, strict=True)],
             class_ids=list(self.columns),
-            size=self.inputs.size,
+            size=size,
             threshold=THRESHOLD,
             nms_iou=self.nms_iou,
         )
@@ -156,7 +159,7 @@ class HubNetwork(Network):
         pixels = pictures.permute(0, 3, 1, 2).float()
         if self.inputs.stretch:
             # Another input size than the model's own changes the stretched one by whole cells.
-            growth = max(map(int, pictures.shape[1:3])) / self.inputs.size - 1
+            growth = 0 if self.published else max(map(int, pictures.shape[1:3])) / self.inputs.size - 1
             shape = [side + 32 * round(side * growth / 32) for side in self.inputs.stretch]
             pixels = functional.interpolate(pixels, shape, mode="bilinear")
         mean, std = (_per_channel(values, pixels.device) for values in (self.inputs.mean, self.inputs.std))

@@ -17,7 +17,6 @@ from boxwright.runtime.graph_interface import CANDIDATE_SCORES, SCALED, SCALED_B
 from boxwright.runtime.openvino_import import import_openvino
 
 _FIXED_SHAPES, _MOST_FIXED_SHAPES = 2, 8
-_AGREEMENT = 0.05  # a relative difference, which leaves room for bfloat16's rounding
 
 
 def open_openvino(file: Path) -> ExportedDetector:
@@ -53,11 +52,12 @@ class _Engine:
     """Compiles the network for each of the first shapes it meets, and then once for all shapes.
 
     Fixed shapes run faster, and most jobs have one or two. OpenVINO's code for any shape also gets some
-    INT8 graphs wrong, in silence, so it is used only if it agrees with a fixed one.
+    INT8 graphs wrong, in silence, so those are always compiled for a fixed one.
     """
 
     def __init__(self, core: Any, model: Any) -> None:
         self.core, self.model = core, model
+        self.quantised = any("Quantize" in node.get_type_name() for node in model.get_ops())
         self.fixed: dict[tuple[int, ...], Any] = {}  # requests by shape, oldest first
         self.lock = threading.Lock()  # one picture at a time already uses every core
 
@@ -68,7 +68,7 @@ class _Engine:
 
     def _request(self, pictures: np.ndarray) -> Any:
         if pictures.shape not in self.fixed:
-            if len(self.fixed) >= _FIXED_SHAPES and self._flexible:
+            if len(self.fixed) >= _FIXED_SHAPES and not self.quantised:
                 return self._flexible
             if len(self.fixed) >= _MOST_FIXED_SHAPES:
                 del self.fixed[next(iter(self.fixed))]
@@ -77,18 +77,7 @@ class _Engine:
 
     @cached_property
     def _flexible(self) -> Any:
-        """The request for any shape, or None if it gets the last picture of a fixed shape wrong."""
-        flexible, fixed = self._compile((-1, -1, -1, 3)), next(iter(self.fixed.values()))
-        pictures = fixed.get_input_tensor().data.copy()
-        # Sorted, since near ties may reorder a set's candidates.
-        expected, found = (
-            [np.sort(a, axis=1) for a in r.infer([pictures]).to_tuple()] for r in (fixed, flexible)
-        )
-        gaps = [
-            np.abs(old - new).sum() / (np.abs(old).sum() + 1e-9)
-            for old, new in zip(expected, found, strict=True)
-        ]
-        return flexible if max(gaps) <= _AGREEMENT else None
+        return self._compile((-1, -1, -1, 3))
 
     def _compile(self, shape: tuple[int, ...]) -> Any:
         shaped = self.model.clone()
