@@ -5,7 +5,7 @@ import pytest
 
 from boxwright.classical.pyramid import Level, Patch, Pyramid
 from boxwright.classical.template import detector_from_templates
-from boxwright.classical.threads import in_parallel
+from boxwright.core.threads import in_parallel
 from boxwright.media.pictures import Picture, read_picture
 
 

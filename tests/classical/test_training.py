@@ -1,3 +1,5 @@
+import base64
+import io
 import json
 import shutil
 
@@ -28,7 +30,9 @@ def test_a_trained_detector_finds_new_objects_at_its_own_threshold(run, shapes):
     result = bw.evaluate(shapes, model=run, split="test")
     assert result.scores["AP50"] > 0.9
     assert result.curve.at(detector.card.threshold).f1 > 0.7
-    assert Image.open(run / "learnt.png").width > 200
+    learnt = detector.draw_learnt()
+    assert Image.open(io.BytesIO(learnt)).width > 200
+    assert base64.b64encode(learnt) in (run / "report.html").read_bytes()
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 200), (200, 3), (17, 17), (40, 33)])
@@ -94,7 +98,7 @@ def crops(shapes, tmp_path):
 
 
 def test_crops_train_a_detector_for_whole_scenes(crops, shapes, tmp_path):
-    detector = bw.train(open_crops(crops), model="hog", out=tmp_path / "run", epochs=2)
+    detector = bw.train(crops, model="hog", out=tmp_path / "run", epochs=2)
     for sample in bw.open_dataset(shapes)["test"]:
         assert bw.box_iou(detector.detect(sample.path, threshold=0.01).boxes[:1], sample.boxes[:1]) > 0.6
 
@@ -126,7 +130,7 @@ def test_labelled_sets_are_not_crops(crops, shapes):
 def test_positives_alone_are_explained(crops, tmp_path):
     shutil.rmtree(crops / "neg")
     with pytest.raises(bw.InputError, match="background"):
-        bw.train(open_crops(crops), model="viola-jones", out=tmp_path / "run")
+        bw.train(crops, model="viola-jones", out=tmp_path / "run")
 
 
 def test_objects_of_two_shapes_make_a_mixture(shapes, tmp_path, monkeypatch):
@@ -139,3 +143,15 @@ def test_objects_of_two_shapes_make_a_mixture(shapes, tmp_path, monkeypatch):
     assert aspects == pytest.approx([1, 2.4], abs=0.1)
     assert all(len(model.parts) for model in detector.models)
     assert detector.card.scores["AP50"] > 0.9
+
+
+@pytest.mark.parametrize(("name", "mirrored"), [("arrow", True), ("left arrow", False)])
+def test_a_class_that_a_mirror_changes_is_not_mirrored(shapes, tmp_path, name, mirrored):
+    dataset = bw.open_dataset(shapes)
+    dataset.names[0] = name
+    weights = {}
+    for augment in (None, "flip", "none"):
+        bw.train(dataset, model="hog", out=tmp_path, epochs=1, augment=augment, overwrite=True)
+        tensors = safetensors.numpy.load_file(tmp_path / "model.safetensors")
+        weights[augment] = [tensors[key].tobytes() for key in sorted(tensors)]
+    assert (weights[None] == weights["flip"], weights[None] == weights["none"]) == (mirrored, not mirrored)

@@ -1,7 +1,8 @@
 import pytest
 
 from boxwright.core.errors import InputError
-from boxwright.training.augmentation import Augmentation, mirror_sensitive, parse_augmentation
+from boxwright.datasets.mirroring import mirror_sensitive
+from boxwright.training.augmentation import Augmentation, parse_augmentation
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,7 @@ class _Trial:
     notes: list[str] = field(default_factory=list)
     unknown: dict[str, dict[str, int]] = field(default_factory=dict)
     unreadable: list[str] = field(default_factory=list)
+    detector: "Detector | None" = None
 
 
 def evaluate(
@@ -209,6 +210,7 @@ def _run_model(
         detector.card.threshold,
         notes,
         unreadable=unreadable,
+        detector=detector,
     )
 
 
@@ -302,4 +304,5 @@ def _write_report(
         sweep=sweep,
         nms_iou=trial.nms.iou,
         history=history,
+        learnt=trial.detector.draw_learnt() if trial.detector else None,
     )

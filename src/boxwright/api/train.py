@@ -70,6 +70,10 @@ def run_training(
     """Do the work of `train`, and return `metrics.json` (with the folder under 'run') and its split."""
     started = time.monotonic()
     entry = find_entry(request.model or DEFAULT_MODEL)
+    if not (entry.is_network or format or images or isinstance(data, Dataset)):
+        from boxwright.classical.crops import open_crops
+
+        data = open_crops(data) or data
     dataset = open_dataset(data, format=format, images=images)
     if not request.skip_broken:
         _require_readable_labels(dataset)

@@ -11,23 +11,21 @@ import msgspec
 import numpy as np
 
 from boxwright.classical.examples import Examples, NothingToLearn
-from boxwright.classical.learnt import draw_learnt
 from boxwright.classical.recipe import Recipe
 from boxwright.classical.sliding import NMS_IOU, Model, SlidingDetector
 from boxwright.classical.storage import save_classical
 from boxwright.core.card import Card
 from boxwright.core.errors import InputError, require_extra
-from boxwright.core.files import write_atomically
 from boxwright.core.messages import clock, counted, say
 from boxwright.core.request import Request
 from boxwright.datasets.dataset import Dataset, Split
+from boxwright.datasets.mirroring import mirror_sensitive
 from boxwright.datasets.training_splits import Outcome, training_splits
 from boxwright.metrics.evaluator import score
 from boxwright.runtime.detector import SCORING_THRESHOLD
 from boxwright.runtime.model_files import CHECKPOINT_FILE, WEIGHTS_FILE
 from boxwright.runtime.run_folder import clear_results
 
-LEARNT_FILE = "learnt.png"
 TRAINING_SHARE = 0.75  # of --minutes; the rest is for scoring and the report
 _MIRRORING = {"flip": True, "flip=0": False, "none": False, "off": False}
 
@@ -39,13 +37,9 @@ def train_classical(
     request: Request,
     folder: Path,
     started: float,
-    mirror: bool = True,
 ) -> Outcome:
-    """Train the catalog's `name`. `started` is when the user's clock started, by `time.monotonic`.
-
-    `mirror` says whether a mirrored object is still of its class, unless --augment does.
-    """
-    mirror = _check_options(name, request, mirror)
+    """Train the catalog's `name`. `started` is when the user's clock started, by `time.monotonic`."""
+    mirror = _check_options(name, request, mirror=not mirror_sensitive(dataset.names))
     if name in ("hog", "dpm"):
         require_extra("classical", f"training {name}")
     recipe: Recipe = import_module(f"{kind.__module__.rpartition('.')[0]}.training").RECIPE
@@ -70,6 +64,7 @@ def train_classical(
         except NothingToLearn as error:
             failures.append(f"{class_name!r} cannot be learnt: {error}")
         unreadable |= examples.unreadable
+        examples.read.cache_clear()  # it refers back to its owner, so it would outlive the class
     for message in sorted(unreadable):
         say(f"Left out {message}")
     if not models:
@@ -83,11 +78,9 @@ def train_classical(
     )
     detector = kind(card, max(searches, key=lambda search: search.zoom), models)
     detector.card = _scored(detector, validation)
-    picture = draw_learnt(detector)
     clear_results(folder)
     (folder / CHECKPOINT_FILE).unlink(missing_ok=True)  # an earlier network's, which --resume would pick up
     save_classical(detector, folder / WEIGHTS_FILE)
-    write_atomically(folder / LEARNT_FILE, picture)
     return Outcome(validation, [], {"device": "cpu", "rounds": rounds})
 
 

@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 
 from boxwright.classical.pyramid import Level, Pyramid, View
-from boxwright.classical.threads import in_parallel
 from boxwright.core.card import MAX_SIZE, Card
 from boxwright.core.detections import Detections
+from boxwright.core.threads import in_parallel
 from boxwright.media.pictures import Picture
 from boxwright.runtime.detector import Detector
 
@@ -92,6 +92,8 @@ def sweep(
     """Slide every model over the levels that suit it. `keep` holds on to the features."""
     windows, room = [model.window for model in models], 2 * search.padding + 8 * search.border
     plan, scale = [], min(search.zoom, size / max(pyramid.width, pyramid.height))
+    if search.least_zoom and scale >= 1:  # a search around the true size must not step over it
+        scale = search.zoom / search.step ** math.ceil(math.log(search.zoom / scale, search.step))
     while scale >= search.least_zoom and min((level := Level(pyramid, scale, search.padding)).size) > 1:
         width, height = level.size
         fitting = [
@@ -155,6 +157,11 @@ class SlidingDetector(Detector):
 
     def __init__(self, card: Card, search: Search, models: Sequence[Model]) -> None:
         self.card, self.search, self.models = card, search, list(models)
+
+    def draw_learnt(self) -> bytes:
+        from boxwright.classical.learnt import draw_learnt
+
+        return draw_learnt(self)
 
     def floor(self, threshold: float) -> float:
         """A raw score under which no window can lead to a score of `threshold`."""

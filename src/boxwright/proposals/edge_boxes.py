@@ -6,8 +6,8 @@ each box's sides while its score rises, and ranks the results.
 
 import numpy as np
 
-from boxwright.classical.threads import THREADS, in_parallel
 from boxwright.core.nms import nms
+from boxwright.core.threads import THREADS, in_parallel
 from boxwright.media.pictures import Pixels
 from boxwright.proposals.contours import trace_contours
 from boxwright.proposals.edges import find_edges

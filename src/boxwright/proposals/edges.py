@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from boxwright.classical.threads import in_parallel
+from boxwright.core.threads import in_parallel
 from boxwright.media.pictures import Pixels
 from boxwright.proposals.segmentation import Labels, segment
 

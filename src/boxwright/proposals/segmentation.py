@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from boxwright.classical.threads import in_parallel
+from boxwright.core.threads import in_parallel
 
 Labels = NDArray[np.int32]  # (height, width) region numbers, from 0 in reading order
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from boxwright.classical.threads import in_parallel
 from boxwright.core.errors import require_choice
+from boxwright.core.threads import in_parallel
 from boxwright.media.pictures import Pixels
 from boxwright.proposals.grouping import Strategy, describe, group, histogram_bins
 from boxwright.proposals.proposer import SIZE, Proposer

@@ -1,5 +1,6 @@
 """The report on a detector: the result, what to do next, and the evidence."""
 
+import base64
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -32,8 +33,12 @@ def write_evaluation_report(
     sweep: Mapping[float, Counts],
     nms_iou: float | None = None,
     history: History = (),
+    learnt: bytes | None = None,
 ) -> None:
-    """`subject` says what was scored; `nms_iou` is the limit that its boxes were made with, if known."""
+    """`subject` says what was scored; `nms_iou` is the limit that its boxes were made with, if known.
+
+    `learnt` is a PNG of what the model has learnt.
+    """
     shown = np.sort(np.argsort(-evaluation.objects[:, 0], kind="stable")[:MOST_CLASSES]).tolist()
     curves = {label: evaluation.curves[evaluation.names[label]] for label in shown}
     figures = worst_pictures(evaluation, split)
@@ -49,6 +54,7 @@ def write_evaluation_report(
         titles=advice.KIND_TITLES,
         meanings=advice.KIND_MEANINGS,
         training_charts=_training_charts(history),
+        learnt=learnt and base64.b64encode(learnt).decode(),
         shown=shown,
         colours=COLOURS if len(shown) <= COLOURS else 0,
         curve_chart=_curve_chart(evaluation.curve, curves),

@@ -30,6 +30,10 @@ class Detector(ABC):
     def candidates(self, picture: Picture, threshold: float) -> Detections:
         """The boxes that score at least `threshold`, before NMS."""
 
+    def draw_learnt(self) -> bytes | None:
+        """A PNG of what the model has learnt, for the report, if that can be seen."""
+        return None
+
     def detect(
         self,
         source: Source | Picture,

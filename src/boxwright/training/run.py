@@ -15,12 +15,13 @@ from boxwright.core.errors import InputError
 from boxwright.core.messages import clock, counted, say
 from boxwright.core.request import Request
 from boxwright.datasets.dataset import Dataset, Split
+from boxwright.datasets.mirroring import mirror_sensitive
 from boxwright.datasets.training_splits import Outcome, training_splits
 from boxwright.exporting.onnx_file import write_onnx
 from boxwright.nn.network import Network
 from boxwright.nn.storage import load_network, save_tensors
 from boxwright.runtime.model_files import CHECKPOINT_FILE, ONNX_FILE, WEIGHTS_FILE
-from boxwright.training.augmentation import mirror_sensitive, parse_augmentation
+from boxwright.training.augmentation import parse_augmentation
 from boxwright.training.batches import Batches
 from boxwright.training.checkpoint import RunState, read_checkpoint
 from boxwright.training.hardware import choose_device

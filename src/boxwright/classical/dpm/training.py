@@ -16,8 +16,8 @@ from boxwright.classical.pyramid import Patch
 from boxwright.classical.recipe import Recipe, Round
 from boxwright.classical.sliding import Search, Window
 from boxwright.classical.svm import Svm
-from boxwright.classical.threads import in_parallel
 from boxwright.core.boxes import overlap
+from boxwright.core.threads import in_parallel
 
 MOST_COMPONENTS, LEAST_OBJECTS = 3, 150  # a component has thousands of weights, and needs that many objects
 ROOT_ROUNDS = 2

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from boxwright.classical.lanes import kernel
-from boxwright.classical.threads import THREADS, in_parallel
 from boxwright.classical.viola_jones.haar import corners_of
+from boxwright.core.threads import THREADS, in_parallel
 
 LEVELS = 64  # the splits that are tried for a feature
 TRIMMED = 0.02  # examples that together hold this share of the weight are left out of the search
