@@ -12,6 +12,7 @@ import tempfile
 import time
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from benchmarks.harness import DATA, Row, in_own_process, median_seconds
 
@@ -63,19 +64,30 @@ def peer_epoch_seconds(description: str) -> float:
     return min(marks[2 * epoch + 1] - marks[2 * epoch] for epoch in range(TIMED_EPOCHS))
 
 
-def peer_latency(paths: list[str], classes: int) -> float:
+def untrained_yolo26n(classes: int) -> Any:
+    """Untrained weights take as long as trained ones."""
     import yaml
     from ultralytics import YOLO
 
     Path("yolo26n-own.yaml").write_text(yaml.safe_dump(YOLO("yolo26n.yaml").model.yaml | {"nc": classes}))
-    model = YOLO(YOLO("yolo26n-own.yaml").export(format="onnx"), task="detect")
+    return YOLO("yolo26n-own.yaml")
+
+
+def peer_latency(paths: list[str], exported: str) -> float:
+    from ultralytics import YOLO
+
+    model = YOLO(exported, task="detect")
     return median_seconds(lambda: [model.predict(path, verbose=False) for path in paths]) / len(paths)
 
 
-def own_latency(paths: list[str], run: str) -> float:
+def peer_onnx_latency(paths: list[str], classes: int) -> float:
+    return peer_latency(paths, untrained_yolo26n(classes).export(format="onnx"))
+
+
+def own_latency(paths: list[str], file: str, runtime: str | None = None) -> float:
     import boxwright as bw
 
-    model = bw.load(run)
+    model = bw.load(file, runtime=runtime)
     return median_seconds(lambda: [model.detect(path) for path in paths]) / len(paths)
 
 
@@ -96,6 +108,6 @@ def run(scratch: Path) -> list[Row]:
         dataset = bw.open_dataset(DATA / name)
         paths = list(dataset["test"].paths)
         own = in_own_process(own_latency, paths, _run_folder(name))
-        peer = in_own_process(peer_latency, paths, len(dataset.names), peer=True)
+        peer = in_own_process(peer_onnx_latency, paths, len(dataset.names), peer=True)
         rows.append(Row(f"JPEG file to boxes, {name}", own, "Ultralytics YOLO26n ONNX", peer))
     return rows

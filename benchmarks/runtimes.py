@@ -5,28 +5,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.detector import trained_run
+from benchmarks.detector import own_latency, peer_latency, trained_run, untrained_yolo26n
 from benchmarks.harness import DATA, Row, in_own_process, median_seconds
 
 
-def peer_latency(paths: list[str], classes: int, weights: str) -> float:
-    """Untrained weights take as long as trained ones. They are saved for the command's turn."""
+def peer_openvino_latency(paths: list[str], classes: int, weights: str) -> float:
+    """The weights are saved for the command's turn."""
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
-    import yaml
     from ultralytics import YOLO
 
-    Path("yolo26n-own.yaml").write_text(yaml.safe_dump(YOLO("yolo26n.yaml").model.yaml | {"nc": classes}))
-    YOLO("yolo26n-own.yaml").save(weights)
+    untrained_yolo26n(classes).save(weights)
     # A square input would waste a quarter of its work on padding.
-    model = YOLO(YOLO(weights).export(format="openvino", imgsz=(480, 640)), task="detect")
-    return median_seconds(lambda: [model.predict(path, verbose=False) for path in paths]) / len(paths)
-
-
-def own_latency(paths: list[str], file: str, runtime: str) -> float:
-    import boxwright as bw
-
-    model = bw.load(file, runtime=runtime)
-    return median_seconds(lambda: [model.detect(path) for path in paths]) / len(paths)
+    return peer_latency(paths, YOLO(weights).export(format="openvino", imgsz=(480, 640)))
 
 
 def command_seconds(program: str, *arguments: str) -> float:
@@ -40,7 +30,7 @@ def run(scratch: Path) -> list[Row]:
     dataset, weights = bw.open_dataset(DATA / "bccd"), scratch / "yolo26n-own.pt"
     paths, file = list(dataset["test"].paths), trained_run("bccd") / "model.onnx"
     int8 = bw.export(file, out=scratch, int8=True, data=dataset).file
-    peer = in_own_process(peer_latency, paths, len(dataset.names), weights, peer=True)
+    peer = in_own_process(peer_openvino_latency, paths, len(dataset.names), weights, peer=True)
     rows = [
         Row(
             f"JPEG file to boxes, bccd, {name}",

@@ -11,8 +11,9 @@ import numpy as np
 
 from boxwright.classical.examples import Examples
 from boxwright.classical.pyramid import Pyramid
-from boxwright.classical.sliding import best_of, sweep
+from boxwright.classical.sliding import sweep
 from boxwright.core.boxes import box_area, box_iou
+from boxwright.runtime.detector import best_of
 
 BACKGROUND_IOU = 0.3  # a window that overlaps no object by this much is background
 MOST_CHECKED = 4000  # windows of one picture that are compared with its boxes

@@ -7,7 +7,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from boxwright.classical.examples import Examples, NothingToLearn
@@ -18,13 +17,13 @@ from boxwright.core.card import Card
 from boxwright.core.errors import InputError, require_extra
 from boxwright.core.messages import clock, counted, say
 from boxwright.core.request import Request
-from boxwright.datasets.dataset import Dataset, Split
+from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.mirroring import mirror_sensitive
 from boxwright.datasets.training_splits import Outcome, training_splits
-from boxwright.metrics.evaluator import score
-from boxwright.runtime.detector import SCORING_THRESHOLD
+from boxwright.runtime.batch import read_ahead
 from boxwright.runtime.model_files import CHECKPOINT_FILE, WEIGHTS_FILE
 from boxwright.runtime.run_folder import clear_results
+from boxwright.runtime.scoring import scored_card
 
 TRAINING_SHARE = 0.75  # of --minutes; the rest is for scoring and the report
 _MIRRORING = {"flip": True, "flip=0": False, "none": False, "off": False}
@@ -77,7 +76,7 @@ def train_classical(
         model=name, names=list(dataset.names), class_ids=list(dataset.class_ids), size=size, nms_iou=NMS_IOU
     )
     detector = kind(card, max(searches, key=lambda search: search.zoom), models)
-    detector.card = _scored(detector, validation)
+    detector.card = scored_card(detector, validation, read_ahead(detector, validation.paths))
     clear_results(folder)
     (folder / CHECKPOINT_FILE).unlink(missing_ok=True)  # an earlier network's, which --resume would pick up
     save_classical(detector, folder / WEIGHTS_FILE)
@@ -116,19 +115,3 @@ def _train_class(
             break
         before = spent
     return latest, history
-
-
-def _scored(detector: SlidingDetector, split: Split) -> Card:
-    """The card with the detector's scores, and the threshold that gives it the best F1."""
-    found = {}
-    for index, path in enumerate(split.paths):
-        try:
-            found[index] = detector.detect(path, threshold=SCORING_THRESHOLD)
-        except InputError:
-            continue  # the report names it
-    if not found:
-        raise InputError(f"no validation picture can be read, starting with {split.paths[0]}")
-    result = score(split.annotations.subset(list(found)), list(found.values()), detector.names)
-    return msgspec.structs.replace(
-        detector.card, scores=dict(result.scores), threshold=float(result.best_threshold)
-    )

@@ -15,7 +15,7 @@ from boxwright.core.card import MAX_SIZE, Card
 from boxwright.core.detections import Detections
 from boxwright.core.threads import in_parallel
 from boxwright.media.pictures import Picture
-from boxwright.runtime.detector import Detector
+from boxwright.runtime.detector import Detector, best_of
 
 MOST_CANDIDATES = 5000
 MAX_ZOOM = 4
@@ -120,11 +120,6 @@ def sweep(
         return found
 
     return [sighting for found in in_parallel(look, plan) for sighting in found]
-
-
-def best_of(scores: np.ndarray, count: int) -> np.ndarray:
-    """The positions of the `count` highest scores, in no order."""
-    return np.argpartition(scores, -count)[-count:] if len(scores) > count else np.arange(len(scores))
 
 
 def peaks(scores: np.ndarray, floor: float, stride: int = 1) -> Hits:

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+import numpy as np
+
 from boxwright.core.card import Card
 from boxwright.core.detections import Detections
 from boxwright.core.errors import InputError
@@ -11,6 +13,11 @@ from boxwright.media.pictures import Picture, Source, read_picture
 
 MAX_DETECTIONS = 1000
 SCORING_THRESHOLD = 0.001  # average precision needs the whole curve, so scoring keeps almost every box
+
+
+def best_of(scores: np.ndarray, count: int) -> np.ndarray:
+    """The positions of the `count` highest scores, in no order."""
+    return np.argpartition(scores, -count)[-count:] if len(scores) > count else np.arange(len(scores))
 
 
 class Detector(ABC):

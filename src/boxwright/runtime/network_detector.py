@@ -8,7 +8,7 @@ from boxwright.core.card import Card
 from boxwright.core.detections import Detections
 from boxwright.media.pictures import Picture
 from boxwright.media.scaling import scale_picture
-from boxwright.runtime.detector import Detector
+from boxwright.runtime.detector import Detector, best_of
 
 MAX_CANDIDATES = 20_000  # the best ones; an object usually has about ten
 
@@ -25,8 +25,7 @@ class NetworkDetector(Detector):
         boxes, scores = (output[0] for output in self.engine(pixels[None]))
         flat = scores.ravel()
         chosen = np.flatnonzero(flat >= threshold)
-        if len(chosen) > MAX_CANDIDATES:
-            chosen = np.sort(chosen[np.argpartition(flat[chosen], -MAX_CANDIDATES)[-MAX_CANDIDATES:]])
+        chosen = np.sort(chosen[best_of(flat[chosen], MAX_CANDIDATES)])
         cells, labels = np.divmod(chosen, scores.shape[1])
 
         extent = np.array([picture.width, picture.height] * 2, np.float32)

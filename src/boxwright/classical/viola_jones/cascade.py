@@ -8,10 +8,11 @@ import numpy as np
 
 from boxwright.classical.lanes import WIDTH
 from boxwright.classical.pyramid import View
-from boxwright.classical.sliding import Hits, Model, Search, SlidingDetector, best_of, require_array
+from boxwright.classical.sliding import Hits, Model, Search, SlidingDetector, require_array
 from boxwright.classical.viola_jones import kernels
 from boxwright.classical.viola_jones.haar import corners_of
 from boxwright.core.nms_grid import suppressors_by_grid
+from boxwright.runtime.detector import best_of
 
 MAX_AREA = 180 * 180  # a window's sum of squares must fit 31 bits
 NEAR_MISS = 0.25  # each stage that a window falls short by multiplies its vote by this
