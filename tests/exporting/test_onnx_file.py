@@ -18,7 +18,7 @@ from boxwright.exporting import onnx_file
 from boxwright.exporting.onnx_file import write_onnx
 from boxwright.exporting.parity import ExportMismatchError
 from boxwright.nn.network import Network
-from boxwright.runtime.exported_detector import SHORTER_SIDE
+from boxwright.runtime.network_detector import SHORTER_SIDE
 
 
 def noise_cells(count, height, width):

@@ -21,9 +21,9 @@ from boxwright.datasets.dataset import Dataset, Split
 from boxwright.media.scaling import scale_picture
 from boxwright.runtime.batch import read_ahead
 from boxwright.runtime.detector import Detector
-from boxwright.runtime.exported_detector import longer_side
 from boxwright.runtime.model_files import CHECKPOINT_FILE, ONNX_FILE, WEIGHTS_FILE, read_metadata
-from boxwright.runtime.network_detector import Engine
+from boxwright.runtime.network_detector import Engine, longer_side
+from boxwright.runtime.outside_proposals import PROPOSER
 
 if TYPE_CHECKING:
     import onnx
@@ -158,6 +158,8 @@ def _in_int8(
 
     if is_quantised(bare):
         raise InputError("this model is in INT8 already: export from its run folder")
+    if PROPOSER in card.settings:
+        raise InputError(f"INT8 is not offered for {card.model}, whose proposals come from outside the graph")
     calibration = _sample(dataset, ("train", "val", "test"), CALIBRATION_PICTURES)
     scored = _sample(dataset, ("val", "train", "test"), SCORED_PICTURES)
     with tempfile.TemporaryDirectory() as scratch:

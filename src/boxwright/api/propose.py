@@ -1,27 +1,32 @@
 """`propose`: boxes that may hold an object, of any class and with no training."""
 
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from boxwright.api.predict import predict
-from boxwright.core.errors import InputError, require_choice
+from boxwright.catalog import find_entry
+from boxwright.core.card import Card
+from boxwright.core.errors import InputError
 from boxwright.core.files import PathLike
 from boxwright.core.messages import console
+from boxwright.proposals.methods import METHODS, make_proposer
 from boxwright.proposals.proposer import SIZE, TOP, Proposer, require_top
 from boxwright.runtime.detector import Detector
+from boxwright.runtime.model_files import CHECKPOINT_FILE, WEIGHTS_FILE, find_model_file, read_metadata
 from boxwright.runtime.sources import Sources
 
 if TYPE_CHECKING:
     from boxwright.datasets.dataset import Dataset
     from boxwright.proposals.recall import Recall
 
-METHODS = ("selective-search", "edge-boxes")
 TOP_DRAWN = 20
 
 
 def propose(
     sources: Sources | None = None,
     *,
-    method: str | Proposer = "selective-search",
+    method: PathLike | Proposer = "selective-search",
     mode: str | None = None,
     top: int | None = None,
     size: int | None = None,
@@ -56,23 +61,27 @@ def propose(
     return predict(sources, model=_proposer(method, mode, size), max_detections=top, draw=draw, stream=stream)
 
 
-def _proposer(method: str | Proposer, mode: str | None, size: int | None) -> Proposer:
+def _proposer(method: PathLike | Proposer, mode: str | None, size: int | None) -> Proposer:
     if isinstance(method, Proposer):
         if mode is not None or size is not None:
             raise InputError("a Proposer has its own settings: give mode and size to its class")
         return method
-    method = method.lower().replace("_", "-")
-    require_choice("method", method, METHODS)
-    size = SIZE if size is None else size
-    if method == "selective-search":
-        from boxwright.proposals.selective_search import SelectiveSearch
+    name = os.fspath(method).lower().replace("_", "-")
+    if name in METHODS or not Path(method).expanduser().exists():
+        return make_proposer(name, mode, SIZE if size is None else size)
+    if mode is not None or size is not None:
+        raise InputError("--mode and --size are not for a trained network, which has its own settings")
+    file = find_model_file(Path(method).expanduser(), (WEIGHTS_FILE, CHECKPOINT_FILE))
+    card = Card.from_metadata(read_metadata(file), file) if file.suffix.lower() == ".safetensors" else None
+    if card is None or card.model != "faster-rcnn":
+        raise InputError(
+            f"{file}: of trained models, only faster-rcnn's run folder or .safetensors file proposes"
+        )
+    kind = find_entry(card.model).implementation("proposing with a network")
+    from boxwright.nn.region_proposals import NetworkProposer
+    from boxwright.nn.storage import load_network
 
-        return SelectiveSearch("fast" if mode is None else mode.lower(), size=size)
-    if mode is not None:
-        raise InputError("--mode is for selective-search; edge-boxes has none")
-    from boxwright.proposals.edge_boxes import EdgeBoxes
-
-    return EdgeBoxes(size=size)
+    return NetworkProposer(load_network(kind, card, file), card)
 
 
 def _recall(

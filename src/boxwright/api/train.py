@@ -1,23 +1,27 @@
 """`train`: a labelled folder in, a run folder out."""
 
+import os
 import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from boxwright.api.evaluate import report_on
 from boxwright.api.load import load
-from boxwright.catalog import find_entry
+from boxwright.catalog import CATALOG, HUB_PREFIX, Entry, find_entry
 from boxwright.core.card import Card
 from boxwright.core.errors import InputError
 from boxwright.core.files import PathLike, write_atomically
 from boxwright.core.messages import counted, say
-from boxwright.core.request import Request
+from boxwright.core.request import Request, gather_settings
 from boxwright.datasets.dataset import Dataset, Split
 from boxwright.datasets.open import open_dataset
 from boxwright.datasets.summary import describe, summarise
 from boxwright.runtime.detector import Detector
-from boxwright.runtime.model_files import CHECKPOINT_FILE, read_metadata
+from boxwright.runtime.model_files import CHECKPOINT_FILE, WEIGHTS_FILE, find_model_file, read_metadata
 from boxwright.runtime.run_folder import METRICS_FILE, REPORT_FILE, choose_folder, claimed
 
 DEFAULT_MODEL = "sprint"
@@ -26,7 +30,9 @@ DEFAULT_MODEL = "sprint"
 def train(
     data: PathLike | Dataset,
     *,
-    model: str | None = None,
+    model: PathLike | None = None,
+    backbone: str | None = None,
+    settings: Mapping[str, Any] | None = None,
     out: PathLike | None = None,
     epochs: int | None = None,
     minutes: float | None = None,
@@ -45,7 +51,8 @@ def train(
     After Ctrl-C the run folder is written with the best model so far, and `KeyboardInterrupt` is raised.
     """
     request = Request(
-        model=model,
+        model=None if model is None else os.fspath(model),
+        settings=gather_settings(backbone, settings),
         epochs=epochs,
         minutes=minutes,
         size=size,
@@ -69,7 +76,8 @@ def run_training(
 ) -> tuple[dict[str, Any], Split]:
     """Do the work of `train`, and return `metrics.json` (with the folder under 'run') and its split."""
     started = time.monotonic()
-    entry = find_entry(request.model or DEFAULT_MODEL)
+    entry, start = _entry_and_start(request.model or DEFAULT_MODEL)
+    request = replace(request, model=entry.name) if start else request
     if not (entry.is_network or format or images or isinstance(data, Dataset)):
         from boxwright.classical.crops import open_crops
 
@@ -87,7 +95,9 @@ def run_training(
         if entry.is_network:
             from boxwright.training.run import train_network
 
-            outcome = train_network(entry.name, kind, entry.settings, dataset, request, folder, started)
+            outcome = train_network(
+                entry.name, kind, entry.settings, dataset, request, folder, started, start
+            )
         else:
             from boxwright.classical.run import train_classical
 
@@ -108,6 +118,23 @@ def run_training(
         say(f"{folder} holds a usable model. Repeat the command with --resume to go on training it.")
         raise KeyboardInterrupt
     return {"run": str(folder), "splits": list(dataset)} | metrics, outcome.validation
+
+
+def _entry_and_start(model: str) -> tuple[Entry, Path | None]:
+    """The row that `--model` names or, if it is an earlier model, that one's row and its file."""
+    path = Path(model).expanduser()
+    if (
+        model in CATALOG
+        or model.startswith(HUB_PREFIX)
+        or not (path.exists() or path.suffix or path.parent.name)
+    ):
+        return find_entry(model), None
+    file = find_model_file(path, (WEIGHTS_FILE, CHECKPOINT_FILE))
+    if file.suffix.lower() == ".safetensors":
+        entry = find_entry(Card.from_metadata(read_metadata(file), file).model)
+        if entry.is_network:
+            return entry, file
+    raise InputError(f"{file}: training goes on only from a network's run folder or .safetensors file")
 
 
 def _require_readable_labels(dataset: Dataset) -> None:

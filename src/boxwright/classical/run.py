@@ -44,7 +44,7 @@ def train_classical(
     recipe: Recipe = import_module(f"{kind.__module__.rpartition('.')[0]}.training").RECIPE
     train, validation = training_splits(dataset, request.seed or 0)
     labels = np.unique(train.annotations.labels[~train.annotations.ignored]).tolist()
-    deadline = started + TRAINING_SHARE * 60 * (request.minutes or math.inf)
+    deadline = started + TRAINING_SHARE * 60 * (request.minutes or request.most_minutes or math.inf)
     say(f"Training {name} for {counted(len(labels), 'class', 'classes')}.")
 
     models: list[Model] = []
@@ -85,6 +85,8 @@ def train_classical(
 
 def _check_options(name: str, request: Request, mirror: bool) -> bool:
     """Refuse what does not apply. Returns whether to mirror."""
+    if request.settings:
+        raise InputError(f"--backbone and --set are for networks, and {name} is none")
     if request.resume:
         raise InputError(f"{name} keeps no checkpoint to --resume from; train it again with --overwrite")
     if (request.device or "cpu").lower() not in ("cpu", "auto"):

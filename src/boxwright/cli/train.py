@@ -12,7 +12,14 @@ from boxwright.core.messages import clock
 
 def train(
     data: Data,
-    model: Annotated[str | None, Option(help="A name from `boxwright models`; sprint by default.")] = None,
+    model: Annotated[
+        str | None, Option(help="A name from `boxwright models` (sprint by default), or a run to fine-tune.")
+    ] = None,
+    backbone: Annotated[str | None, Option(help="Any timm model, such as resnet18.a1_in1k.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="A network's setting, such as scale=hierarchy."),
+    ] = None,
     out: Annotated[Path | None, Option(help="The run folder; by default run, then run-2, and so on.")] = None,
     epochs: Annotated[
         int | None, Option(help="Passes over the pictures; by default from their number.")
@@ -27,7 +34,7 @@ def train(
     ] = None,
     augment: Annotated[
         str | None,
-        Option(help="'none', or settings such as 'flip=0,vflip=0.5'; also mosaic, scale, shift and colour."),
+        Option(help="'none', or settings such as 'flip=0,vflip=0.5'; also mosaic, scale, colour and more."),
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
@@ -38,10 +45,11 @@ def train(
 ) -> None:
     """Train a detector on a folder of labelled pictures."""
     from boxwright.api.train import run_training
-    from boxwright.core.request import Request
+    from boxwright.core.request import Request, gather_settings
 
     request = Request(
         model=model,
+        settings=gather_settings(backbone, settings),
         epochs=epochs,
         minutes=minutes,
         size=size,

@@ -8,8 +8,7 @@ import onnx
 
 from boxwright.core.errors import FailureError, InputError
 from boxwright.media.scaling import fitted_size
-from boxwright.runtime.exported_detector import longer_side
-from boxwright.runtime.network_detector import Engine
+from boxwright.runtime.network_detector import Engine, longer_side
 from boxwright.runtime.onnx_runtime import open_onnx
 
 TOLERANCE = 1e-3  # as a share of the highest score, or of the input size
@@ -33,7 +32,7 @@ def checked(model: onnx.ModelProto, reference: Engine | None, path: Path) -> byt
         exported = open_onnx(path, content)
     except InputError as error:
         raise ExportMismatchError(f"{error}, so it was not written") from error
-    for count, aspect in ((1, (4, 3)), (3, (2, 5))):
+    for count, aspect in ((1, (400, 300)), (3, (160, 400))):
         width, height = fitted_size(*aspect, longer_side(exported.card, *aspect))
         heading = f"{path} was not written: on {count} x {width}x{height} pictures, the ONNX graph"
         for _ in range(_TRIES):

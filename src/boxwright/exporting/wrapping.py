@@ -7,8 +7,9 @@ import onnx
 
 from boxwright.core.card import Card
 from boxwright.runtime.detector import MAX_DETECTIONS
-from boxwright.runtime.exported_detector import longer_side
-from boxwright.runtime.graph_interface import CANDIDATE_SCORES, SCALED, SCALED_BOXES
+from boxwright.runtime.graph_interface import CANDIDATE_SCORES, SCALED, SCALED_BOXES, SCALED_PROPOSALS
+from boxwright.runtime.network_detector import OWN_SIZE, longer_side
+from boxwright.runtime.outside_proposals import PROPOSER
 
 _BEFORE = """
 before (uint8[batch, height, width, 3] pictures) => (uint8[batch, scaled_height, scaled_width, 3] scaled)
@@ -22,7 +23,7 @@ before (uint8[batch, height, width, 3] pictures) => (uint8[batch, scaled_height,
     product = Mul (longer, shorter_limit)
     longer_at_limit = Div (product, shorter)
     whole_longer = Round (longer_at_limit)
-    new_longer = Min (whole_longer, size)
+    new_longer = Min ({wanted}, size)
     stretched = Mul (lengths, new_longer)
     exact = Div (stretched, longer)
     rounded = Round (exact)
@@ -35,6 +36,14 @@ before (uint8[batch, height, width, 3] pictures) => (uint8[batch, scaled_height,
     extent = Gather (lengths, xyxy)
     scaled_extent = Gather (fitted, xyxy)
 }}
+"""
+
+_PROPOSALS = """
+regions (float[batch, regions, 4] proposals) => (float[batch, regions, 4] scaled_proposals)
+{
+    shrinking = Div (scaled_extent, extent)
+    scaled_proposals = Mul (proposals, shrinking)
+}
 """
 
 _AFTER = """
@@ -86,15 +95,19 @@ def wrap(bare: onnx.ModelProto, card: Card, raw: bool = False) -> onnx.ModelProt
 
     The candidates stay among its outputs, so that thresholds and NMS can be chosen again when it is run.
     """
-    before = onnx.parser.parse_graph(_BEFORE.format(size=card.size, shorter=longer_side(card, 1, 1)))
+    wanted = "longer" if card.settings.get(OWN_SIZE) else "whole_longer"
+    before = _BEFORE.format(size=card.size, shorter=longer_side(card, 1, 1), wanted=wanted)
+    starts = [onnx.parser.parse_graph(before)]
+    if PROPOSER in card.settings:
+        starts.append(onnx.parser.parse_graph(_PROPOSALS))
     ends = [onnx.parser.parse_graph(_AFTER.format(classes=len(card.names)))]
     if not raw:
         ends.append(onnx.parser.parse_graph(_detections(card)))
-    parts = [before, bare.graph, *ends]
+    parts = [*starts, bare.graph, *ends]
     graph = onnx.helper.make_graph(
         [node for part in parts for node in part.node],
         card.model,
-        before.input,
+        [tensor for part in starts for tensor in part.input],
         [output for part in reversed(ends) for output in part.output],
         [constant for part in parts for constant in part.initializer],
     )
@@ -115,12 +128,16 @@ def _detections(card: Card) -> str:
 def unwrap(model: onnx.ModelProto) -> onnx.ModelProto:
     """The bare graph of an exported file."""
     outputs = [SCALED_BOXES, CANDIDATE_SCORES]
-    nodes, needed = nodes_behind(model.graph, outputs, stop=SCALED)
+    nodes, needed = nodes_behind(model.graph, outputs, stops=(SCALED, SCALED_PROPOSALS))
     describe = onnx.helper.make_tensor_value_info
+    inputs = [
+        describe(SCALED, onnx.TensorProto.UINT8, ["batch", "scaled_height", "scaled_width", 3]),
+        describe(SCALED_PROPOSALS, onnx.TensorProto.FLOAT, ["batch", "regions", 4]),
+    ]
     graph = onnx.helper.make_graph(
         nodes,
         model.graph.name,
-        [describe(SCALED, onnx.TensorProto.UINT8, ["batch", "scaled_height", "scaled_width", 3])],
+        [tensor for tensor in inputs if tensor.name in needed],
         [describe(name, onnx.TensorProto.FLOAT, ["batch", "candidates", None]) for name in outputs],
         [constant for constant in model.graph.initializer if constant.name in needed],
     )
@@ -128,12 +145,12 @@ def unwrap(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def nodes_behind(
-    graph: onnx.GraphProto, outputs: Sequence[str], stop: str = ""
+    graph: onnx.GraphProto, outputs: Sequence[str], stops: Sequence[str] = ()
 ) -> tuple[list[onnx.NodeProto], set[str]]:
-    """The nodes that compute `outputs` from the tensor `stop`, in order, and all the tensors they use."""
+    """The nodes that compute `outputs` from the tensors `stops`, in order, and all the tensors they use."""
     nodes, needed = [], set(outputs)
     for node in reversed(graph.node):
-        if (needed & set(node.output)) - {stop, ""}:
+        if (needed & set(node.output)) - {*stops, ""}:
             nodes.append(node)
             needed.update(_inputs_of(node))
     return nodes[::-1], needed

@@ -22,7 +22,7 @@ from boxwright.networks import hub_files
 from boxwright.networks.hub_top_k import SteadyTopK
 from boxwright.nn.backbone import PADDING_GREY
 from boxwright.nn.network import Network, Recipe, Targets
-from boxwright.runtime.exported_detector import SHORTER_SIDE
+from boxwright.runtime.network_detector import SHORTER_SIDE
 
 THRESHOLD = 0.5  # transformers' own default
 LARGEST_TRAINING_SIZE = 640

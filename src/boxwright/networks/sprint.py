@@ -6,19 +6,20 @@ where depthwise ones wait on memory. A score is trained to be the box's IoU, so 
 """
 
 import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from boxwright.core.boxes import overlap
-from boxwright.nn.assigners import assign_task_aligned
-from boxwright.nn.backbone import Backbone
+from boxwright.nn.assigners import assign_task_aligned, in_ignored_regions
+from boxwright.nn.backbone import SMALL_BACKBONE, Backbone
 from boxwright.nn.coders import Distribution, boxes_from_distances, distances_from_boxes
 from boxwright.nn.grid import Grid, flatten_levels
-from boxwright.nn.necks import PathAggregation, conv_block
-from boxwright.nn.network import Network, Targets
+from boxwright.nn.layers import ClassRows, conv_block, output
+from boxwright.nn.necks import PathAggregation
+from boxwright.nn.network import Network, Targets, Width
+from boxwright.nn.scales import Strides
 
 # In cells, and closer together where boxes are small. Below zero, a tiny box lies beside its cell's centre.
 DISTANCES = (-0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 5.5, 7.5, 11, 20)
@@ -31,23 +32,20 @@ class Sprint(Network):
         self,
         classes: int,
         pretrained: bool,
-        backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k",
-        strides: Sequence[int] = (8, 16, 32),
-        width: int = 64,
+        backbone: str = SMALL_BACKBONE,
+        strides: Strides = (8, 16, 32),
+        width: Width = 64,
     ) -> None:
         super().__init__()
-        self.settings = {"backbone": backbone, "strides": list(strides), "width": width}
+        self.remember(locals())
         self.backbone = Backbone(backbone, strides, pretrained)
         self.backbone.freeze_stem()
         self.neck = PathAggregation(self.backbone.channels, width)
         self.towers = nn.ModuleList(conv_block(width, width) for _ in strides)
         # The levels share their last layers, so that a class seen at one size is known at all.
-        self.classify = nn.Conv2d(width, classes, 1)
-        self.regress = nn.Conv2d(width, 4 * len(DISTANCES), 1)
+        self.classify = output(nn.Conv2d(width, classes, 1), math.log(PRIOR), ClassRows())
+        self.regress = output(nn.Conv2d(width, 4 * len(DISTANCES), 1))
         self.distance = Distribution(DISTANCES)
-        for layer, bias in ((self.classify, math.log(PRIOR)), (self.regress, 0.0)):
-            nn.init.normal_(layer.weight, std=0.01)
-            nn.init.constant_(layer.bias, bias)  # type: ignore[arg-type]
 
     def predict(self, pictures: Tensor) -> tuple[Grid, Tensor, Tensor]:
         """The grid of A cells, the logits of their four distances (N, A, 4, K) and classes (N, A, C)."""
@@ -66,16 +64,15 @@ class Sprint(Network):
 
     def loss(self, pictures: Tensor, targets: Targets) -> Tensor:
         grid, sides, logits = self.predict(pictures)
-        objects, regions = targets.select(~targets.ignored), targets.select(targets.ignored)
+        objects = targets.objects
         boxes = self.decode(sides.detach(), grid.centres, grid.strides)
         picture, cell, target, quality = assign_task_aligned(grid, boxes, logits, objects)
 
         wanted = torch.zeros_like(logits)
         wanted[picture, cell, objects.labels[target]] = quality
-        covered = logits.new_zeros(logits.shape[:2])
-        covered.index_add_(0, regions.picture, grid.cells_inside(regions.boxes).float())
-        covered[picture, cell] = 0
-        weight = (covered == 0)[..., None].float()
+        counted = ~in_ignored_regions(grid.centres, targets, len(pictures))
+        counted[picture, cell] = True
+        weight = counted[..., None].float()
         class_loss = functional.binary_cross_entropy_with_logits(logits, wanted, weight, reduction="sum")
 
         sides, truth = sides[picture, cell], objects.boxes[target]

@@ -9,6 +9,50 @@ from boxwright.core.boxes import overlap
 from boxwright.nn.grid import Grid, contains
 from boxwright.nn.network import Targets
 
+BACKGROUND, IGNORED = -1, -2  # in a match, where the other values are rows of `Targets`
+
+
+@torch.no_grad()
+def assign_by_iou(
+    boxes: Tensor, targets: Targets, pictures: int, positive: float, negative: float, serve_all: bool = True
+) -> Tensor:
+    """Match anchors (A, 4), or each picture's own boxes (N, A, 4), to the rows of `targets.objects`: (N, A).
+
+    A box learns the object that it overlaps most, if by `positive` or more. Under `negative` it is
+    background, and in between it is ignored. With `serve_all`, each object also gets its best box.
+    """
+    objects = targets.objects
+    match = torch.full((pictures, boxes.shape[-2]), BACKGROUND, device=boxes.device)
+    boxes = boxes.mT.contiguous().mT.expand(pictures, -1, -1)  # each side in one run of memory
+    for picture in objects.picture.unique().tolist():
+        rows = (objects.picture == picture).nonzero()[:, 0]
+        iou = overlap(objects.boxes[rows, None], boxes[picture], xp=torch)
+        most = iou.amax(0)
+        match[picture, most >= negative] = IGNORED
+        found = most >= positive
+        match[picture, found] = rows[iou[:, found].argmax(0)]
+        if serve_all:
+            match[picture, _best_for_each(iou)] = rows
+    centres = (boxes[..., :2] + boxes[..., 2:]) / 2
+    return match.masked_fill_((match == BACKGROUND) & in_ignored_regions(centres, targets, pictures), IGNORED)
+
+
+def _best_for_each(iou: Tensor) -> Tensor:
+    """For each row of (M, A) overlaps its best column; the next best where a closer object has taken that."""
+    most, columns = iou.max(1)
+    if len(columns.unique()) < len(columns):
+        for row in most.argsort(descending=True).tolist():
+            columns[row] = iou[row].argmax()
+            iou[:, columns[row]] = -1
+    return columns
+
+
+def in_ignored_regions(points: Tensor, targets: Targets, pictures: int) -> Tensor:
+    """(N, A): which of (A, 2) or (N, A, 2) points lie in a crowd or difficult region: no background."""
+    regions = targets.select(targets.ignored)
+    inside = contains(regions.boxes[:, None], points.expand(pictures, -1, -1)[regions.picture])
+    return points.new_zeros(pictures, points.shape[-2]).index_add_(0, regions.picture, inside.float()) > 0
+
 
 class Assignment(NamedTuple):
     """One row per positive cell."""

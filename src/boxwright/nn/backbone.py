@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import timm
@@ -13,10 +14,11 @@ from torch.nn import functional
 from boxwright.core.errors import InputError
 
 PADDING_GREY = 114
+SMALL_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"  # the default: a CPU can train it
 
 
 class Backbone(nn.Module):
-    """Maps (N, H, W, 3) uint8 pictures to one feature map per stride."""
+    """Maps (N, H, W, 3) uint8 pictures to one feature map per stride. Floats from 0 to 255 will do too."""
 
     mean: Tensor
     inverse_std: Tensor
@@ -26,7 +28,9 @@ class Backbone(nn.Module):
         # timm also accepts hub addresses and folders, which a model file must not be able to point it at.
         if ":" in name or not timm.is_model(name):
             raise InputError(f"unknown backbone {name!r}: it must be the name of a timm model")
+        require_doubling(strides)
         self.strides = tuple(strides)
+        self.pad_with_mean = self.fixed_statistics = False
         self.body = _create_body(name, self.strides, pretrained)
         self.channels: list[int] = self.body.feature_info.channels()
         config = self.body.pretrained_cfg
@@ -39,12 +43,34 @@ class Backbone(nn.Module):
             first = next((layer for layer in self.body.modules() if isinstance(layer, kind)), nn.Identity())
             first.requires_grad_(False)
 
+    def freeze(self, *parts: str) -> None:
+        """Stop training the named parts, or all if none is named, and every batch norm."""
+        for name, layer in self.body.named_modules():
+            if name in parts or not parts or isinstance(layer, nn.BatchNorm2d):
+                layer.requires_grad_(False)
+        self.fixed_statistics = True
+        self.train(self.training)
+
+    def train(self, mode: bool = True) -> "Backbone":
+        return super().train(mode and not self.fixed_statistics)
+
+    def normalised(self, pictures: Tensor) -> Tensor:
+        """The (N, 3, H, W) input of `body`."""
+        return (pictures.permute(0, 3, 1, 2).float() - self.mean) * self.inverse_std
+
     def forward(self, pictures: Tensor) -> list[Tensor]:
         # Padding below and to the right makes each level exactly twice the next, and moves no box.
         step = self.strides[-1]
         below, right = ((step - length % step) % step for length in pictures.shape[1:3])
+        if self.pad_with_mean:
+            return self.body(functional.pad(self.normalised(pictures), (0, right, 0, below)))
         padded = functional.pad(pictures, (0, 0, 0, right, 0, below), value=PADDING_GREY)
-        return self.body((padded.permute(0, 3, 1, 2).float() - self.mean) * self.inverse_std)
+        return self.body(self.normalised(padded))
+
+
+def require_doubling(strides: Sequence[int]) -> None:
+    if not strides or any(coarse != 2 * fine for fine, coarse in pairwise(strides)):
+        raise InputError(f"each stride must be twice the one before, as in 8,16,32, not {list(strides)}")
 
 
 def _create_body(name: str, strides: tuple[int, ...], pretrained: bool) -> Any:

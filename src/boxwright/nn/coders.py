@@ -1,9 +1,36 @@
 """Box coders: between boxes and the numbers that a network regresses."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+
+UNSCALED = (1.0, 1.0)
+VARIANCES = (0.1, 0.2)  # SSD's units for shift and stretch, which bring typical offsets near one
+_MOST_STRETCH = math.log(1000 / 16)  # keeps an untrained network's boxes finite
+
+
+def centres_and_sizes(boxes: Tensor) -> tuple[Tensor, Tensor]:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]
+
+
+def boxes_around(centres: Tensor, sizes: Tensor) -> Tensor:
+    """The reverse of `centres_and_sizes`."""
+    return torch.cat([centres - sizes / 2, centres + sizes / 2], dim=-1)
+
+
+def offsets_from_boxes(anchors: Tensor, boxes: Tensor, units: tuple[float, float] = UNSCALED) -> Tensor:
+    """R-CNN's tx = (x - xa) / wa and tw = log(w / wa), and the same for y, each divided by its unit."""
+    (origin, measure), (centre, size) = centres_and_sizes(anchors), centres_and_sizes(boxes)
+    return torch.cat([(centre - origin) / measure / units[0], (size / measure).log() / units[1]], dim=-1)
+
+
+def boxes_from_offsets(anchors: Tensor, offsets: Tensor, units: tuple[float, float] = UNSCALED) -> Tensor:
+    """The reverse of `offsets_from_boxes`."""
+    origin, measure = centres_and_sizes(anchors)
+    stretch = (offsets[..., 2:] * units[1]).clamp(max=_MOST_STRETCH).exp()
+    return boxes_around(origin + offsets[..., :2] * units[0] * measure, measure * stretch)
 
 
 def boxes_from_distances(points: Tensor, distances: Tensor) -> Tensor:

@@ -11,18 +11,31 @@ def flatten_levels(maps: Sequence[Tensor]) -> Tensor:
     return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], dim=1)
 
 
-class Grid:
-    """Where each of the A cells of `flatten_levels` lies in the picture."""
+def as_rows(level: Tensor, width: int) -> Tensor:
+    """One (N, K * width, H, W) map, with K anchors a cell, as (N, H * W * K, width) float32."""
+    return level.permute(0, 2, 3, 1).reshape(level.shape[0], -1, width).float()
 
-    def __init__(self, maps: Sequence[Tensor], strides: Sequence[int]) -> None:
+
+class Grid:
+    """Where each of the A cells of `flatten_levels` lies in the picture.
+
+    `torchvision` follows that library: a cell stands at its top left corner, and the cells of a level that
+    does not divide the picture evenly are drawn together to fit it.
+    """
+
+    def __init__(self, maps: Sequence[Tensor], strides: Sequence[int], torchvision: bool = False) -> None:
         self.shapes = [(level.shape[2], level.shape[3]) for level in maps]
         self.level_strides = strides
         centres, cell_strides = [], []
         for (rows, columns), stride in zip(self.shapes, strides, strict=True):
-            ys, xs = (torch.arange(count, device=maps[0].device).float() for count in (rows, columns))
-            points = torch.stack(torch.meshgrid(ys, xs, indexing="ij")[::-1], dim=-1).view(-1, 2)
-            centres.append((points + 0.5) * stride)
+            axes = []
+            for count, finest in zip((rows, columns), self.shapes[0], strict=True):
+                steps = torch.arange(count, device=maps[0].device).float()
+                axes.append(steps * (finest * strides[0] // count) if torchvision else (steps + 0.5) * stride)
+            points = torch.stack(torch.meshgrid(*axes, indexing="ij")[::-1], dim=-1).view(-1, 2)
+            centres.append(points)
             cell_strides.append(torch.full_like(points[:, :1], stride))
+        self.level_centres = centres
         self.centres = torch.cat(centres)  # (A, 2) x and y in pixels
         self.strides = torch.cat(cell_strides)  # (A, 1)
 
@@ -40,10 +53,6 @@ class Grid:
             cells.append(first + y.clamp(0, rows - 1) * columns + x.clamp(0, columns - 1))
             first += rows * columns
         return torch.cat(cells, dim=1), torch.cat(exist, dim=1)
-
-    def cells_inside(self, boxes: Tensor) -> Tensor:
-        """(M, A): whether each cell's centre lies in each box."""
-        return contains(boxes[:, None], self.centres)
 
 
 def contains(boxes: Tensor, points: Tensor) -> Tensor:

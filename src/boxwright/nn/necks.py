@@ -2,14 +2,29 @@
 
 from collections.abc import Sequence
 
-from timm.layers import ConvNormAct
 from torch import Tensor, nn
 from torch.nn import functional
 
+from boxwright.nn.layers import conv_block, hidden
 
-def conv_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, relu: bool = True) -> nn.Module:
-    """Convolution, batch norm and ReLU."""
-    return ConvNormAct(inputs, outputs, kernel, stride=stride, apply_act=relu)
+
+class FeaturePyramid(nn.Module):
+    """FPN (Lin et al., 2017): 1x1 laterals, a top-down path by nearest 2x enlarging, and 3x3 smoothing.
+
+    Without `top_down` the levels stay apart, and are only brought to one width. They run from fine to coarse.
+    """
+
+    def __init__(self, channels: Sequence[int], width: int, top_down: bool = True) -> None:
+        super().__init__()
+        self.top_down = top_down
+        self.lateral = nn.ModuleList(hidden(nn.Conv2d(count, width, 1), relu=False) for count in channels)
+        self.smooth = nn.ModuleList(hidden(nn.Conv2d(width, width, 3, 1, 1), relu=False) for _ in channels)
+
+    def forward(self, features: Sequence[Tensor]) -> list[Tensor]:
+        levels = [lateral(feature) for feature, lateral in zip(features, self.lateral, strict=True)]
+        for finer in reversed(range(len(levels) - 1)) if self.top_down else ():
+            levels[finer] = levels[finer] + functional.interpolate(levels[finer + 1], scale_factor=2.0)
+        return [smooth(level) for level, smooth in zip(levels, self.smooth, strict=True)]
 
 
 class PathAggregation(nn.Module):

@@ -11,6 +11,7 @@ from boxwright.core.card import Card
 from boxwright.core.errors import InputError
 from boxwright.core.files import write_atomically
 from boxwright.nn.network import Network
+from boxwright.nn.settings import checked_settings
 
 TRAINING = "training"  # prefix of the tensors, and metadata key, that make a model file a checkpoint
 
@@ -28,13 +29,14 @@ def load_network(kind: type[Network], card: Card, file: Path) -> Network:
     """Rebuild the network that a model file or checkpoint holds, with no download."""
     weights = {name: value for name, value in load_file(file).items() if not name.startswith(f"{TRAINING}.")}
     try:
+        settings = checked_settings(kind, card.settings)
         # Shapes are compared before any memory is taken, since a damaged card can ask for any amount.
         with torch.device("meta"):
-            kind(len(card.names), False, **card.settings).load_state_dict(weights, assign=True)
+            kind(len(card.names), False, **settings).load_state_dict(weights, assign=True)
     except (TypeError, ValueError, RuntimeError, IndexError) as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"{file}: the weights do not fit the model card ({cause})") from error
-    network = kind(len(card.names), False, **card.settings)
+    network = kind(len(card.names), False, **settings)
     network.load_state_dict(weights)
     return network.eval()
 

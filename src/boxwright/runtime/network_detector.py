@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from boxwright.core.card import Card
+from boxwright.core.card import MIN_SIZE, Card
 from boxwright.core.detections import Detections
 from boxwright.media.pictures import Picture
 from boxwright.media.scaling import scale_picture
@@ -16,12 +16,27 @@ MAX_CANDIDATES = 20_000  # the best ones; an object usually has about ten
 Engine = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
+# Card settings. Published models such as DETR limit the shorter side of a picture, and the longer one too.
+SHORTER_SIDE = "shorter_side"
+OWN_SIZE = "own_size"  # the network scales pictures itself, so they are only ever reduced for it
+
+
+def longer_side(card: Card, width: int, height: int) -> int:
+    """What a picture's longer side is scaled to. An exported file's own scaling does the same."""
+    if card.settings.get(OWN_SIZE):
+        return min(card.size, max(width, height))
+    limit = card.settings.get(SHORTER_SIDE)
+    if not isinstance(limit, int) or limit < MIN_SIZE:
+        return card.size
+    return min(card.size, round(limit * max(width, height) / min(width, height)))
+
+
 class NetworkDetector(Detector):
     def __init__(self, card: Card, engine: Engine) -> None:
         self.card, self.engine = card, engine
 
     def candidates(self, picture: Picture, threshold: float) -> Detections:
-        pixels = scale_picture(picture, self.card.size)
+        pixels = scale_picture(picture, longer_side(self.card, picture.width, picture.height))
         boxes, scores = (output[0] for output in self.engine(pixels[None]))
         flat = scores.ravel()
         chosen = np.flatnonzero(flat >= threshold)

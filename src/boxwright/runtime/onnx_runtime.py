@@ -8,8 +8,9 @@ import onnxruntime
 
 from boxwright.core.card import Card
 from boxwright.core.errors import InputError
-from boxwright.runtime.exported_detector import ExportedDetector
-from boxwright.runtime.graph_interface import CANDIDATE_BOXES, CANDIDATE_SCORES, PICTURES
+from boxwright.runtime.graph_interface import CANDIDATE_BOXES, CANDIDATE_SCORES, PICTURES, PROPOSALS
+from boxwright.runtime.network_detector import NetworkDetector
+from boxwright.runtime.outside_proposals import PROPOSER, with_proposals
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
@@ -22,7 +23,7 @@ def session_options() -> onnxruntime.SessionOptions:
     return options
 
 
-def open_onnx(file: Path, content: bytes | None = None, cuda: bool = False) -> ExportedDetector:
+def open_onnx(file: Path, content: bytes | None = None, cuda: bool = False) -> NetworkDetector:
     """The model in `file`, or in `content` if it is not written yet."""
     if cuda and CUDA not in onnxruntime.get_available_providers():
         raise InputError(
@@ -44,13 +45,16 @@ def open_onnx(file: Path, content: bytes | None = None, cuda: bool = False) -> E
 
     card = Card.from_metadata(session.get_modelmeta().custom_metadata_map, file)
     shapes = {tensor.name: tensor.shape for tensor in (*session.get_inputs(), *session.get_outputs())}
-    if not {PICTURES, CANDIDATE_BOXES} <= set(shapes) or shapes.get(CANDIDATE_SCORES, [])[2:] != [
-        len(card.names)
-    ]:
+    feeds = [PICTURES, PROPOSALS] if PROPOSER in card.settings else [PICTURES]
+    takes_feeds = [tensor.name for tensor in session.get_inputs()] == feeds
+    classes = shapes.get(CANDIDATE_SCORES, [])[2:]
+    if not (takes_feeds and CANDIDATE_BOXES in shapes and classes == [len(card.names)]):
         raise InputError(f"{file}: the graph does not fit its model card; export the model again")
 
-    def run(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        boxes, scores = session.run([CANDIDATE_BOXES, CANDIDATE_SCORES], {PICTURES: pictures})
+    def run(*inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        boxes, scores = session.run(
+            [CANDIDATE_BOXES, CANDIDATE_SCORES], dict(zip(feeds, inputs, strict=True))
+        )
         return boxes, scores
 
-    return ExportedDetector(card, run)
+    return NetworkDetector(card, with_proposals(run, card.settings))

@@ -12,14 +12,15 @@ import numpy as np
 
 from boxwright.core.card import METADATA_KEY, Card
 from boxwright.core.errors import InputError, require_extra
-from boxwright.runtime.exported_detector import ExportedDetector
-from boxwright.runtime.graph_interface import CANDIDATE_SCORES, SCALED, SCALED_BOXES
+from boxwright.runtime.graph_interface import CANDIDATE_SCORES, SCALED, SCALED_BOXES, SCALED_PROPOSALS
+from boxwright.runtime.network_detector import NetworkDetector
 from boxwright.runtime.openvino_import import import_openvino
+from boxwright.runtime.outside_proposals import PROPOSER, with_proposals
 
 _FIXED_SHAPES, _MOST_FIXED_SHAPES = 2, 8
 
 
-def open_openvino(file: Path) -> ExportedDetector:
+def open_openvino(file: Path) -> NetworkDetector:
     require_extra("openvino", "the openvino runtime")
     openvino = import_openvino()
     core = openvino.Core()
@@ -33,7 +34,10 @@ def open_openvino(file: Path) -> ExportedDetector:
     card = Card.from_metadata(metadata, file)
 
     tensors = {name: port for node in whole.get_ops() for port in node.outputs() for name in port.get_names()}
-    complete = {SCALED, SCALED_BOXES, CANDIDATE_SCORES} <= set(tensors)
+    feeds = {SCALED: openvino.opset13.parameter([-1, -1, -1, 3], np.uint8)}
+    if PROPOSER in card.settings:
+        feeds[SCALED_PROPOSALS] = openvino.opset13.parameter([-1, -1, 4], np.float32)
+    complete = {*feeds, SCALED_BOXES, CANDIDATE_SCORES} <= set(tensors)
     if not (
         complete
         and tensors[CANDIDATE_SCORES]
@@ -41,11 +45,11 @@ def open_openvino(file: Path) -> ExportedDetector:
         .compatible(openvino.PartialShape([-1, -1, len(card.names)]))
     ):
         raise InputError(f"{file}: the graph does not fit its model card; export the model again")
-    pictures = openvino.opset13.parameter([-1, -1, -1, 3], np.uint8)
-    for consumer in tensors[SCALED].get_target_inputs():
-        consumer.replace_source_output(pictures.output(0))
-    bare = openvino.Model([tensors[SCALED_BOXES], tensors[CANDIDATE_SCORES]], [pictures])
-    return ExportedDetector(card, _Engine(core, bare))
+    for name, feed in feeds.items():
+        for consumer in tensors[name].get_target_inputs():
+            consumer.replace_source_output(feed.output(0))
+    bare = openvino.Model([tensors[SCALED_BOXES], tensors[CANDIDATE_SCORES]], list(feeds.values()))
+    return NetworkDetector(card, with_proposals(_Engine(core, bare), card.settings))
 
 
 class _Engine:
@@ -61,9 +65,9 @@ class _Engine:
         self.fixed: dict[tuple[int, ...], Any] = {}  # requests by shape, oldest first
         self.lock = threading.Lock()  # one picture at a time already uses every core
 
-    def __call__(self, pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, pictures: np.ndarray, *proposals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         with self.lock:
-            boxes, scores = self._request(pictures).infer([pictures]).to_tuple()
+            boxes, scores = self._request(pictures).infer([pictures, *proposals]).to_tuple()
         return boxes, scores
 
     def _request(self, pictures: np.ndarray) -> Any:
@@ -81,5 +85,5 @@ class _Engine:
 
     def _compile(self, shape: tuple[int, ...]) -> Any:
         shaped = self.model.clone()
-        shaped.reshape(list(shape))
+        shaped.reshape({0: list(shape)})
         return self.core.compile_model(shaped, "CPU").create_infer_request()

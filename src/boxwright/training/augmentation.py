@@ -20,13 +20,18 @@ class Augmentation(msgspec.Struct, frozen=True):
     scale: Annotated[float, msgspec.Meta(ge=0, le=4)] = 0.4  # zoom, by up to 1 + scale either way
     shift: Fraction = 0.1  # movement, as a share of the picture
     colour: Fraction = 0.3  # change of brightness, contrast and saturation
+    zoomout: Fraction = 0.0  # chance that the picture is shrunk onto a larger ground, as for SSD
+    ioucrop: Fraction = 0.0  # chance of a crop that overlaps an object by a drawn IoU, as for SSD
 
 
-def parse_augmentation(text: str | None, names: Sequence[str]) -> Augmentation:
-    """Read settings such as 'flip=0,vflip=0.5', 'none' or 'none,flip'. A bare name turns that one on."""
+def parse_augmentation(text: str | None, names: Sequence[str], recipe: str = "") -> Augmentation:
+    """Read settings such as 'flip=0,vflip=0.5', 'none' or 'none,flip'. A bare name turns that one on.
+
+    `recipe` has the network's own changes to the usual settings, which `text` overrules.
+    """
     usual = msgspec.structs.asdict(Augmentation())
     chosen: dict[str, object] = usual | ({"flip": 0.0} if mirror_sensitive(names) else {})
-    for item in re.findall(r"[^,;\s]+", re.sub(r"\s*=\s*", "=", (text or "").lower())):
+    for item in re.findall(r"[^,;\s]+", re.sub(r"\s*=\s*", "=", f"{recipe},{text or ''}".lower())):
         name, _, value = item.replace("color", "colour").partition("=")
         if item in ("none", "off"):
             chosen = dict.fromkeys(usual, 0.0)

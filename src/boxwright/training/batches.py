@@ -12,7 +12,9 @@ from torch import Tensor
 from boxwright.core.boxes import box_area
 from boxwright.datasets.dataset import Split
 from boxwright.nn.backbone import PADDING_GREY
-from boxwright.nn.network import Targets
+from boxwright.nn.network import PROPOSAL, Targets
+from boxwright.runtime.outside_proposals import OutsideProposals
+from boxwright.training.patches import choose_patch
 from boxwright.training.picture_cache import PictureCache
 from boxwright.training.plan import Plan
 
@@ -23,8 +25,10 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 
 
 class Batches:
-    def __init__(self, split: Split, pictures: PictureCache, plan: Plan) -> None:
-        self.split, self.pictures, self.plan = split, pictures, plan
+    def __init__(
+        self, split: Split, pictures: PictureCache, plan: Plan, proposals: OutsideProposals | None = None
+    ) -> None:
+        self.split, self.pictures, self.plan, self.proposals = split, pictures, plan, proposals
         self.per_epoch = math.ceil(len(split) / plan.recipe.batch)
         self._class_weights = np.bincount(split.annotations.labels).clip(1) ** -0.5
 
@@ -59,13 +63,26 @@ class Batches:
         if picture is None:
             return sample.boxes[:0], sample.labels[:0], sample.ignored[:0]
         stored, room = np.array(picture.pixels.shape[1::-1]), np.array(tile.shape[1::-1])
-        zoom = (1 + change.scale) ** random.uniform(-1, 1)
+        zoom = np.full(2, (1 + change.scale) ** random.uniform(-1, 1))
         mirrored = random.random(2) < (change.flip, change.vflip)
-        extent = stored * zoom
 
-        corners = sample.boxes.reshape(-1, 2, 2) * (extent / (sample.width, sample.height))
-        corners = np.sort(np.where(mirrored, extent - corners, corners), axis=1)
-        offset = self._place(corners.mean(axis=1), sample.labels, extent, room, random)
+        boxes = sample.boxes * np.tile(stored / (sample.width, sample.height), 2)
+        labels, ignored = sample.labels, sample.ignored
+        if self.proposals:
+            proposed = self.proposals(picture.pixels)
+            boxes = np.concatenate([boxes, proposed])
+            labels = np.pad(labels, (0, len(proposed)), constant_values=PROPOSAL)
+            ignored = np.pad(ignored, (0, len(proposed)))
+        corners = boxes.reshape(-1, 2, 2)
+        corners = np.sort(np.where(mirrored, stored - corners, corners), axis=1)
+        objects = corners[: len(sample.boxes)]
+
+        if patch := choose_patch(objects.reshape(-1, 4), stored, room / zoom, change, random):
+            zoom = room / patch.size
+            offset = -patch.corner * zoom
+        else:
+            offset = self._place(objects.mean(axis=1) * zoom, sample.labels, stored * zoom, room, random)
+        extent, corners = stored * zoom, corners * zoom
 
         # OpenCV puts pixel centres on whole numbers; our boxes put pixel edges there.
         gain = np.where(mirrored, -zoom, zoom)
@@ -75,8 +92,8 @@ class Batches:
 
         whole = (corners + offset).reshape(-1, 4)
         boxes = whole.clip(0, np.tile(room, 2))
-        kept = box_area(boxes) > np.where(sample.ignored, 0, LEAST_VISIBLE) * box_area(whole)
-        return boxes[kept], sample.labels[kept], sample.ignored[kept]
+        kept = box_area(boxes) > np.where(ignored, 0, LEAST_VISIBLE) * box_area(whole)
+        return boxes[kept], labels[kept], ignored[kept]
 
     def _place(
         self, centres: np.ndarray, labels: np.ndarray, extent: np.ndarray, room: np.ndarray, random: Generator

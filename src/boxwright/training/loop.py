@@ -20,8 +20,9 @@ from boxwright.training.progress import deferred_interrupt, progress_bar
 from boxwright.training.trainer import Trainer
 from boxwright.training.validation import Validator
 
-VALIDATE_AT = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9)  # shares of the run; the end is always scored too
 LONG_EPOCH = 200  # steps; validation waits for the end of an epoch unless it is longer
+GRACE = 0.05
+FINISHING_BATCHES = 100
 CHECKPOINT_SECONDS = 15
 MOST_BAD_STEPS_IN_A_ROW = 50
 
@@ -46,7 +47,10 @@ class Loop:
     @property
     def progress(self) -> float:
         steps = (self.state.plan.epochs or math.inf) * self.batches.per_epoch
-        return max(self.state.step / steps, self.state.seconds / self.allowed_seconds)
+        by_time = self.state.seconds / self.allowed_seconds
+        if self.state.plan.epochs:  # time is only a limit then, which a slow first step should not invoke
+            by_time = (by_time - GRACE) / (1 - GRACE)
+        return max(self.state.step / steps, by_time)
 
     @property
     def epoch(self) -> float:
@@ -65,7 +69,7 @@ class Loop:
                 state.seconds = time.monotonic() - started
                 show(self.progress, f"epoch {self.epoch:.0f}, {self._time_left()}")
 
-                due = any(state.validated_at < share <= self.progress for share in VALIDATE_AT)
+                due = any(state.validated_at < share <= self.progress for share in state.plan.recipe.checks)
                 epoch_ended = state.step % self.batches.per_epoch == 0
                 may_validate = epoch_ended or self.batches.per_epoch > LONG_EPOCH
                 if due and may_validate and self.progress < 1:
@@ -84,6 +88,13 @@ class Loop:
             if not interrupted.is_set():
                 self._save()
             return not interrupted.is_set()
+
+    def finish(self) -> None:
+        """Let the best network fit what is not learnt in steps. The checkpoint stays as the steps left it."""
+        steps = range(min(FINISHING_BATCHES, 3 * self.batches.per_epoch))
+        torch.default_generator.manual_seed(self.state.plan.seed)
+        if self.best.finish(self.batches.make(step, 1.0) for step in steps):
+            self.card = self.validator.scored(self.best, self.card)
 
     def _step(self) -> bool:
         state = self.state

@@ -67,8 +67,9 @@ class Optimizer:
         groups: dict[tuple[bool, float, float], list[Tensor]] = defaultdict(list)
         for name, weight in network.named_parameters():
             layer = network.get_submodule(name.rpartition(".")[0])
-            # Layers with a bias are output layers, whose rows are unrelated and should not be mixed.
+            # Unless marked, layers with a bias are output layers, whose unrelated rows should not be mixed.
             matrix = isinstance(layer, nn.Conv2d) and layer.groups == 1 and layer.bias is None
+            matrix |= getattr(layer, "is_hidden", False) and weight.ndim > 1
             peak = recipe.backbone_rate if "backbone" in name else recipe.rate
             decay = recipe.weight_decay if weight.ndim > 1 else 0.0
             if weight.requires_grad:

@@ -22,7 +22,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     size: int  # the longer side that pictures are scaled to
     canvas: tuple[int, int]  # width and height of a training sample: a whole picture, or a crop of one
     epochs: int | None  # an epoch takes one sample from each picture
-    minutes: float | None  # the length in time instead
+    minutes: float | None  # the length in time instead or, with epochs, the most that they may take
     seed: int
     augmentation: Augmentation
     recipe: Recipe
@@ -36,7 +36,7 @@ def make_plan(train: Split, request: Request, augmentation: Augmentation, recipe
         size=size,
         canvas=canvas,
         epochs=None if request.minutes else request.epochs or choose_epochs(len(train), crops, recipe),
-        minutes=request.minutes,
+        minutes=request.minutes or request.most_minutes,
         seed=request.seed or 0,
         augmentation=augmentation,
         recipe=recipe,
@@ -48,6 +48,12 @@ def _relative_boxes(train: Split) -> tuple[np.ndarray, np.ndarray]:
     truth = train.annotations
     boxes = truth.boxes / train.sizes.max(axis=1)[truth.picture_of_box, None]
     return boxes[~truth.ignored], truth.labels[~truth.ignored]
+
+
+def object_sizes(train: Split, size: int) -> np.ndarray:
+    """(M, 2) widths and heights of the objects, in pictures scaled to `size`."""
+    boxes, _ = _relative_boxes(train)
+    return size * (boxes[:, 2:] - boxes[:, :2])
 
 
 def _typical_shape(train: Split, size: int) -> np.ndarray:

@@ -1,8 +1,9 @@
 """The state of a run, and one step of learning."""
 
+import bisect
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -20,6 +21,13 @@ AVERAGE_EVERY = 4
 def learning_rate(progress: float) -> float:
     """A share of the peak rate: a short rise, then a straight fall to almost nothing."""
     return max(0.02, min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP)))
+
+
+def stage_at(progress: float, ends: Sequence[float]) -> tuple[int, float]:
+    """Which stage a run is in, and how far through it."""
+    stage = bisect.bisect(ends[:-1], progress)
+    start = ends[stage - 1] if stage else 0.0
+    return stage, (progress - start) / (ends[stage] - start)
 
 
 class Trainer:
@@ -41,6 +49,7 @@ class Trainer:
     def learn(self, pictures: Tensor, targets: Targets, step: int, progress: float) -> float:
         """Take one step and return its loss. If loss or gradient is not finite, take none and return NaN."""
         targets = Targets(*(column.to(self.device) for column in targets))
+        self.network.stage, progress = stage_at(progress, self.recipe.stages)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
             loss = self.network.loss(pictures.to(self.device), targets)
         loss.backward()

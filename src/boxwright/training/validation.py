@@ -26,4 +26,5 @@ class Validator:
     def scored(self, network: Network, card: Card) -> Card:
         """`card` with the network's scores, and the threshold that gives it the best F1."""
         pictures = (self.pictures[index] for index in range(len(self.split)))
-        return scored_card(NetworkDetector(card, torch_engine(network)), self.split, pictures)
+        detector = NetworkDetector(card, torch_engine(network, cache_proposals=True))
+        return scored_card(detector, self.split, pictures)
