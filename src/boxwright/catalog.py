@@ -18,6 +18,7 @@ class Entry:
     code: str  # 'module:Class' under boxwright
     settings: dict[str, Any] = field(default_factory=dict)  # passed to the class when training starts
     trainable: bool = True
+    labels: str = "boxes"  # what it learns from: "boxes", or "classes" (a folder per class)
 
     @property
     def is_network(self) -> bool:
