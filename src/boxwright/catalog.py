@@ -47,6 +47,14 @@ CATALOG = {
         Entry(
             "sprint", "anchor-free", 2027, "the default: trains in minutes on a CPU", "networks.sprint:Sprint"
         ),
+        Entry("rcnn", "two-stage", 2014, "a network pass for each proposal", "networks.rcnn:Rcnn"),
+        Entry("sppnet", "two-stage", 2014, "pyramid pooling from one frozen map", "networks.sppnet:Sppnet"),
+        Entry("fast-rcnn", "two-stage", 2015, "RoI pooling, end to end", "networks.fast_rcnn:FastRcnn"),
+        Entry("faster-rcnn", "two-stage", 2015, "learns its proposals", "networks.faster_rcnn:FasterRcnn"),
+        Entry("yolo-v1", "one-stage", 2016, "one regression onto a grid", "networks.yolo_v1:YoloV1"),
+        Entry("ssd", "one-stage", 2016, "default boxes on several maps", "networks.ssd:Ssd"),
+        Entry("retinanet", "one-stage", 2017, "anchors under focal loss", "networks.retinanet:RetinaNet"),
+        Entry("fcos", "anchor-free", 2019, "distances from each cell to the sides", "networks.fcos:Fcos"),
         _hub_entry("detr", "facebook/detr-resnet-50", "finds COCO's everyday objects with no training"),
         Entry("template", "classical", 1973, "matches example crops", "classical.template:TemplateDetector"),
         Entry("viola-jones", "classical", 2001, "a boosted cascade", "classical.viola_jones:ViolaJones"),

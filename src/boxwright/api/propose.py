@@ -78,7 +78,7 @@ def _proposer(method: PathLike | Proposer, mode: str | None, size: int | None) -
             f"{file}: of trained models, only faster-rcnn's run folder or .safetensors file proposes"
         )
     kind = find_entry(card.model).implementation("proposing with a network")
-    from boxwright.nn.region_proposals import NetworkProposer
+    from boxwright.nn.network_proposer import NetworkProposer
     from boxwright.nn.storage import load_network
 
     return NetworkProposer(load_network(kind, card, file), card)

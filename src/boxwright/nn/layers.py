@@ -11,11 +11,10 @@ Norm = Literal["batch", "group", "none"]
 
 
 class ClassRows(NamedTuple):
-    """An output layer's rows as groups x (leading + classes) x width, so that fine-tuning can pick some."""
+    """An output layer's rows as groups x (leading + classes) x any, so that fine-tuning can pick some."""
 
     groups: int = 1  # such as a cell's anchors
     leading: int = 0  # such as the background
-    width: int = 1  # such as a box's four numbers
 
 
 def conv_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, relu: bool = True) -> nn.Module:

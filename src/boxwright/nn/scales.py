@@ -34,12 +34,17 @@ ZOOMS = (0.6, 1.0, 1.6)  # of the image pyramid
 _FINE_TUNING = Recipe(batch=4, epochs=12, fewest_steps=400, muon=False, rate=2e-4, backbone_rate=5e-5)
 
 
+def stretched(pictures: Tensor, height: Any, width: Any) -> Tensor:
+    """(N, H, W, 3) pictures at another size, as floats."""
+    planes = functional.interpolate(pictures.permute(0, 3, 1, 2).float(), (height, width), mode="bilinear")
+    return planes.permute(0, 2, 3, 1)
+
+
 def at_size(detect: Callable[[Tensor], Candidates], pictures: Tensor, height: Any, width: Any) -> Candidates:
     """What `detect` finds in `pictures` stretched to another size, in their own pixels."""
-    planes = functional.interpolate(pictures.permute(0, 3, 1, 2).float(), (height, width), mode="bilinear")
-    stretched = planes.permute(0, 2, 3, 1)
-    boxes, scores = detect(stretched)
-    return boxes * (extent(pictures) / extent(stretched)), scores
+    shown = stretched(pictures, height, width)
+    boxes, scores = detect(shown)
+    return boxes * (extent(pictures) / extent(shown)), scores
 
 
 def over_zooms(
@@ -109,12 +114,15 @@ class PyramidNetwork(Network):
         """What `forward` gives for pictures at one size."""
 
     def forward(self, pictures: Tensor) -> Candidates:
+        return self.at_its_sizes(self.detect, pictures)
+
+    def at_its_sizes(self, detect: Callable[[Tensor], Candidates], pictures: Tensor) -> Candidates:
         if not self.own_size:
-            return over_zooms(self.detect, pictures, self.zooms)
+            return over_zooms(detect, pictures, self.zooms)
         sides = torch.stack([_as_tensor(side) for side in pictures.shape[1:3]]).double()
         limits = torch.tensor(self.own_size, dtype=torch.float64)
         zoom = torch.minimum(limits[0] / sides.min(), limits[-1] / sides.max())
-        return at_size(self.detect, pictures, *(sides * zoom).long().clamp(min=1))
+        return at_size(detect, pictures, *(sides * zoom).long().clamp(min=1))
 
 
 def backbone_for(name: str, pretrained: bool, scale: Scale, strides: Sequence[int]) -> Backbone:

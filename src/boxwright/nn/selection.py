@@ -18,15 +18,15 @@ def take(rows: Tensor, positions: Tensor) -> Tensor:
     return rows.gather(1, positions[..., None].expand(-1, -1, rows.shape[2]))
 
 
-def best_pairs(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The `count` best pairs of cell and class in (N, A, C) `logits`, found without ranking them all.
+def best_pairs(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The `count` best pairs of cell and class in (N, A, C) `values`, found without ranking them all.
 
-    Returns the (N, K) cells that hold them, and those cells' (N, K, C) scores, zero for the other classes.
+    Returns the (N, K) cells that hold them, and their (N, K, C) values, very low for the other classes.
     """
-    _, cells = best(logits.amax(2), count)
-    chosen = take(logits, cells)
+    _, cells = best(values.amax(2), count)
+    chosen = take(values, cells)
     least = best(chosen.flatten(1), count)[0][:, -1:, None]
-    return cells, chosen.sigmoid() * (chosen >= least)
+    return cells, chosen.masked_fill(chosen < least, -1e4)
 
 
 def survives_nms(boxes: Tensor, iou: float) -> Tensor:
