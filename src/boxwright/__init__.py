@@ -13,10 +13,12 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from boxwright.api.check import check as check
+    from boxwright.api.compare import compare as compare
     from boxwright.api.convert import convert as convert
     from boxwright.api.demo import demo as demo
     from boxwright.api.evaluate import evaluate as evaluate
     from boxwright.api.export import export as export
+    from boxwright.api.import_weights import import_weights as import_weights
     from boxwright.api.load import load as load
     from boxwright.api.predict import predict as predict
     from boxwright.api.propose import propose as propose
@@ -40,12 +42,14 @@ _HOMES = {
     "InputError": "core.errors",
     "box_iou": "core.boxes",
     "check": "api.check",
+    "compare": "api.compare",
     "convert": "api.convert",
     "convert_boxes": "core.boxes",
     "demo": "api.demo",
     "draw": "media.draw",
     "evaluate": "api.evaluate",
     "export": "api.export",
+    "import_weights": "api.import_weights",
     "load": "api.load",
     "match_template": "classical.template",
     "models": "catalog",

@@ -6,7 +6,8 @@ import sys
 
 import typer
 
-from boxwright.cli import check, convert, demo, evaluate, export, models, predict, propose, train
+from boxwright.cli import check, compare, convert, demo, evaluate, export, models, predict, propose, train
+from boxwright.cli.import_weights import import_weights
 from boxwright.core.errors import FailureError, InputError
 from boxwright.core.messages import printable
 
@@ -23,6 +24,7 @@ for command in (
     train.train,
     predict.predict,
     evaluate.evaluate,
+    compare.compare,
     export.export,
     check.check,
     convert.convert,
@@ -31,6 +33,7 @@ for command in (
     demo.demo,
 ):
     app.command()(command)
+app.command("import")(import_weights)
 
 
 def main() -> None:
