@@ -16,6 +16,7 @@ COMPARISONS = (
     "proposals",
     "classical",
     "hub",
+    "lineage",
     "runtimes",
 )
 

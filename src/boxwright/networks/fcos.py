@@ -49,11 +49,11 @@ class Fcos(PyramidNetwork):
         self.classes = classes
         self.class_subnet, self.box_subnet = (Subnet(width, depth, len(self.strides), norm) for _ in range(2))
         self.classify = output(nn.Conv2d(width, classes, 3, padding=1), prior_bias(), ClassRows())
-        # Four distances in cells, and centre-ness. Distances start well above zero, where ReLU would end learning.
+        # Four distances in cells, and centre-ness. They start well above zero, where ReLU ends learning.
         self.regress = output(nn.Conv2d(width, 5, 3, padding=1), bias=2.0)
 
     def predict(self, pictures: Tensor) -> tuple[Grid, list[Tensor], list[Tensor], list[Tensor]]:
-        """For each level: class logits (N, A, C), distances in pixels (N, A, 4) and centre-ness logits (N, A, 1)."""
+        """Per level: class logits (N, A, C), distances (N, A, 4) and centre-ness logits (N, A, 1)."""
         levels, grid = self.levels(pictures)
         logits, distances, centred = [], [], []
         for number, (level, stride) in enumerate(zip(levels, self.strides, strict=True)):
