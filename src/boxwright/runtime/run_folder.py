@@ -17,16 +17,8 @@ RUN_FILES = (*MODEL_FILES, METRICS_FILE, REPORT_FILE)
 
 def choose_folder(out: PathLike | None, data_root: Path, resume: bool, overwrite: bool) -> Path:
     """`out` if it may be used. By default the first free one of run, run-2, ...; else the last in use."""
-    data_root = data_root.resolve()
-    if out is not None:
-        folder = Path(out).expanduser()
-        if folder.resolve().is_relative_to(data_root):
-            raise InputError(f"{folder}: this is inside the data set {data_root}; choose an --out elsewhere")
-    else:
-        folder = numbered_folder("run", data_root, latest=resume or overwrite)
-
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: this is a file, and --out needs a folder")
+    folder = numbered_folder("run", data_root, resume or overwrite) if out is None else Path(out).expanduser()
+    require_outside(folder, data_root)
     if resume and not (folder / CHECKPOINT_FILE).is_file():
         raise InputError(f"{folder}: there is no {CHECKPOINT_FILE} to resume from")
     if not (resume or overwrite) and (taken := [name for name in RUN_FILES if (folder / name).exists()]):
@@ -35,6 +27,14 @@ def choose_folder(out: PathLike | None, data_root: Path, resume: bool, overwrite
             "add --resume to continue it, or add --overwrite to replace it"
         )
     return folder
+
+
+def require_outside(folder: Path, data_root: Path) -> None:
+    """Stop unless `folder` is, or can become, a folder apart from the data set."""
+    if folder.resolve().is_relative_to(data_root := data_root.resolve()):
+        raise InputError(f"{folder}: this is inside the data set {data_root}; choose an --out elsewhere")
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: this is a file, and --out needs a folder")
 
 
 def numbered_folder(stem: str, data_root: Path | None, latest: bool = False) -> Path:
