@@ -9,7 +9,7 @@ setup: .venv/.installed
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade pip
-	$(BIN)/pip install --editable '.[train,classical,hub,openvino,dev]'
+	$(BIN)/pip install --editable '.[train,classical,hub,openvino,cluster,dev]'
 	touch $@
 
 demo: setup

@@ -23,6 +23,10 @@ NmsIou = Annotated[
 ]
 Tile = Annotated[int | None, typer.Option(metavar="PX", help="Also search tiles this big, for tiny objects.")]
 Runtime = Annotated[str | None, typer.Option(help="What runs the network: onnxruntime, openvino or cuda.")]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers, or on 'local' processes."),
+]
 Agnostic = Annotated[bool, typer.Option("--agnostic", help="Let boxes of any class suppress each other.")]
 
 

@@ -8,6 +8,7 @@ _EXTRA_MODULES = {
     "train": ("torch", "torchvision", "timm", "onnx"),
     "hub": ("transformers", "torch", "torchvision", "timm", "onnx"),
     "openvino": ("openvino",),
+    "cluster": ("dask", "distributed", "cryptography"),
 }
 
 
