@@ -25,6 +25,7 @@ def blobs_as_the_model(monkeypatch, tmp_path):
         return model if isinstance(model, bw.Detector) else BlobDetector()
 
     monkeypatch.setattr("boxwright.api.load.load", load)
+    monkeypatch.setattr("boxwright.api.load.model_file", lambda model: Path(__file__))
     return loaded
 
 

@@ -1,8 +1,12 @@
 """`predict`: find objects in pictures, folders, videos, streams and cameras."""
 
+import hashlib
+import os
+import pickle
 from collections.abc import Generator, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +16,11 @@ from boxwright.core.files import PathLike
 from boxwright.core.messages import counted, printable
 from boxwright.core.nms import METHODS
 from boxwright.media.pictures import Source
+from boxwright.runtime.batch import ask
 from boxwright.runtime.detector import Detector
 from boxwright.runtime.places import require_writable
 from boxwright.runtime.prediction import Prediction, SomeClasses, outputs_kept_on_interrupt
-from boxwright.runtime.sources import Input, Sources, find_inputs
+from boxwright.runtime.sources import Input, Sources, as_list, find_inputs
 from boxwright.runtime.tiling import TiledDetector
 
 if TYPE_CHECKING:
@@ -52,6 +57,7 @@ def predict(
     agnostic: bool = False,
     max_detections: int | None = None,
     runtime: str | None = None,
+    cluster: str | None = None,
     stream: bool = False,
 ) -> Any:
     """A list with the `Detections` of each picture and frame; with `stream`, an iterator in constant memory.
@@ -59,7 +65,9 @@ def predict(
     `sources` is one or several of: a file, folder or pattern; a stream's address; a camera's number; bytes, a
     PIL image or an RGB array. `draw` is a folder for drawn copies. `out` is a new `.jsonl` file, or a new
     place for labels in the format `to`. `model` is detr by default; `template` replaces it with a search for
-    copies of one or several example pictures.
+    copies of one or several example pictures. `cluster` is a Dask scheduler's address, or 'local'.
+
+    A job with `out` that was stopped goes on from where it was, if it is repeated.
     """
     if template is not None and (model is not None or runtime is not None):
         raise InputError("--template takes the place of a model: leave out --model and --runtime")
@@ -68,16 +76,20 @@ def predict(
         if value is not None and value < 1:
             raise InputError(f"{option} must be at least 1, not {value}")
     drawings, target = (None if path is None else Path(path).expanduser() for path in (draw, out))
-    inputs = find_inputs(sources, skip=[drawings] if drawings else [])
+    sources = as_list(sources)
+    inputs = find_inputs(sources, skip=_own_folders(drawings, target))
     if not stream and any(item.kind == "camera" for item in inputs):
         raise InputError(
             "a camera never ends, so its results make no list: pass stream=True and loop over them"
         )
-    output = _choose_output(target, to, inputs, drawings)
+    # Only files can be known again: a loaded model, like a camera, may have changed in any way.
+    may_resume = not isinstance(model, Detector) and all(item.is_file for item in inputs)
+    output = _choose_output(target, to, inputs, drawings, may_resume)
+    resumable = output is not None and may_resume and output.has_room_for_journal
     if drawings:
         require_writable(drawings)
 
-    detector = _choose_detector(model, template, runtime)
+    detector = plain = _choose_detector(model, template, runtime, cluster, resumable)
     if classes is not None:
         detector = SomeClasses(detector, _labels_of(classes, detector.names))
     if tile is not None:
@@ -85,8 +97,12 @@ def predict(
     options = {"threshold": threshold, "nms": nms, "nms_iou": nms_iou, "agnostic": agnostic}
     if max_detections is not None:
         options["max_detections"] = max_detections
-    job = Prediction(detector, options, stride, drawings)
-    results = _results(job, inputs, output)
+    job = Prediction(detector, partial(ask, "detect", **options), stride, drawings)
+    identity = None
+    if output and resumable:
+        places = [path and os.path.abspath(path) for path in (drawings, *sources)]
+        identity = _identity(plain, [options, classes, tile, stride, runtime, output.format, places])
+    results = _results(job, inputs, output, cluster, identity)
     if stream:
         return results
     collected: list[Detections] = []
@@ -98,24 +114,64 @@ def predict(
     return collected
 
 
+def _own_folders(drawings: Path | None, out: Path | None) -> list[Path]:
+    """The folders whose pictures are this job's results, and so no sources."""
+    folders = [drawings] if drawings else []
+    if out is not None and out.is_dir():
+        from boxwright.runtime.journal import stopped_job
+
+        folders += [out] if stopped_job(out) else []
+    return folders
+
+
 def _choose_detector(
-    model: PathLike | Detector | None, template: Templates | None, runtime: str | None
+    model: PathLike | Detector | None,
+    template: Templates | None,
+    runtime: str | None,
+    cluster: str | None,
+    resumable: bool,
 ) -> Detector:
     """These imports are slow, so they wait until the other arguments are known to be good."""
+    from boxwright.api.portable import PortableDetector, load_for, require_cluster
+
+    require_cluster(cluster)
     if template is not None:
         from boxwright.classical.template import detector_from_templates
 
         return detector_from_templates(template)
-    from boxwright.api.load import load
+    model = DEFAULT_MODEL if model is None else model
+    if resumable and not isinstance(model, Detector):
+        return PortableDetector(model, runtime)
+    return load_for(cluster, model, runtime)
 
-    return load(DEFAULT_MODEL if model is None else model, runtime=runtime)
+
+def _identity(detector: Detector, settings: list[Any]) -> str:
+    """A digest of all that decides a job's results, besides the pictures themselves."""
+    from importlib.metadata import version
+
+    from boxwright.api.portable import PortableDetector
+
+    # Templates have no model file, and are a few plain arrays. Nothing is ever unpickled.
+    model = detector.digest().encode() if isinstance(detector, PortableDetector) else pickle.dumps(detector)
+    return hashlib.sha256(model + ascii([version("boxwright"), settings]).encode()).hexdigest()[:20]
 
 
 def _results(
-    job: Prediction, inputs: list[Input], output: "Output | None"
+    job: Prediction, inputs: list[Input], output: "Output | None", cluster: str | None, identity: str | None
 ) -> Generator[Detections, None, None]:
-    with outputs_kept_on_interrupt() as outputs:
-        save = outputs.enter_context(output.open(job.detector.card)) if output else None
+    with ExitStack() as stack:
+        if cluster is not None:
+            from boxwright.runtime.cluster import open_cluster
+
+            job.cluster = stack.enter_context(open_cluster(cluster, job.detector, job.look))
+        workspace = None
+        if output and identity:
+            from boxwright.runtime.journal import open_journal
+
+            job.journal = stack.enter_context(open_journal(output.path, identity, job.detector.names))
+            workspace = job.journal.scratch
+        outputs = stack.enter_context(outputs_kept_on_interrupt())
+        save = outputs.enter_context(output.open(job.detector.card, workspace)) if output else None
         for item, picture, found in outputs.enter_context(closing(job.run(inputs))):
             if save:
                 save(item, picture, found)
@@ -126,7 +182,7 @@ def _results(
 
 
 def _choose_output(
-    out: Path | None, to: str | None, inputs: list[Input], drawings: Path | None
+    out: Path | None, to: str | None, inputs: list[Input], drawings: Path | None, may_resume: bool
 ) -> "Output | None":
     if out is None:
         if to is not None:
@@ -136,7 +192,7 @@ def _choose_output(
 
     if drawings and drawings.resolve().is_relative_to(out.resolve()):
         raise InputError(f"{drawings}: drawings would pass for pictures here; name a folder outside {out}")
-    return Output.choose(out, to, inputs)
+    return Output.choose(out, to, inputs, may_resume)
 
 
 def _labels_of(classes: str | Sequence[str | int], names: Sequence[str]) -> list[int]:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from boxwright.cli.options import Agnostic, Json, Nms, NmsIou, Runtime, Tile
+from boxwright.cli.options import Agnostic, Cluster, Json, Nms, NmsIou, Runtime, Tile
 from boxwright.cli.results import print_results
 from boxwright.core.messages import counted, say
 
@@ -38,7 +38,7 @@ def predict(
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(help="A new .jsonl file for the results, or with --to a new folder of labels."),
+        typer.Option(help="A new .jsonl file, or with --to a new folder of labels. A stopped job resumes."),
     ] = None,
     to: Annotated[
         str | None, typer.Option(metavar="FORMAT", help="The label format for --out: coco, yolo, voc or csv.")
@@ -55,6 +55,7 @@ def predict(
         typer.Option(min=1, metavar="N", help="The most boxes per picture; 1,000 a tile by default."),
     ] = None,
     runtime: Runtime = None,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Find objects in pictures, videos, streams and cameras."""
@@ -76,6 +77,7 @@ def predict(
         agnostic=agnostic,
         max_detections=max_detections,
         runtime=runtime,
+        cluster=cluster,
         stream=True,
     )
     started = time.perf_counter()

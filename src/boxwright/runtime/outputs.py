@@ -23,10 +23,11 @@ from boxwright.datasets.writing import (
     write_dataset,
 )
 from boxwright.media.pictures import Picture, read_picture
+from boxwright.runtime.journal import journal_folder, stopped_job
 from boxwright.runtime.places import require_new_file, require_writable
 from boxwright.runtime.sources import Input, shared_folder
 
-Save = Callable[[Input, Picture, Detections], object]
+Save = Callable[[Input, Picture | None, Detections], object]
 
 _FORMAT_OF_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "coco", ".csv": "csv"}
 
@@ -38,7 +39,7 @@ class Output:
     is_folder: bool
 
     @classmethod
-    def choose(cls, path: Path, to: str | None, inputs: Sequence[Input]) -> "Output":
+    def choose(cls, path: Path, to: str | None, inputs: Sequence[Input], may_resume: bool) -> "Output":
         """Stop now, before any long work, unless `path` can take the results and holds nothing to lose."""
         implied = _FORMAT_OF_SUFFIX.get(path.suffix.lower())
         if to is None and implied in (None, "coco"):  # a .json name could mean many things
@@ -48,25 +49,34 @@ class Output:
         if format != "jsonl" and implied not in (None, format):
             raise InputError(f"{path}: not a name for {format} labels; name a folder")
         is_folder = format not in ("jsonl", implied)
-        if is_folder:
-            require_unused(path)
-        else:
-            require_new_file(path)
-            if format != "jsonl" and not all(item.is_file and item.kind == "picture" for item in inputs):
-                raise InputError(f"{path}: one label file can only refer to picture files; name a folder")
+        if not (may_resume and stopped_job(path)):
+            (require_unused if is_folder else require_new_file)(path)
+        is_label_file = not is_folder and format != "jsonl"
+        if is_label_file and not all(item.is_file and item.kind == "picture" for item in inputs):
+            raise InputError(f"{path}: one label file can only refer to picture files; name a folder")
         require_writable(path if path.is_dir() else path.parent)
         return cls(path, format, is_folder)
 
-    def open(self, card: Card) -> AbstractContextManager[Save]:
-        """A function that takes each result. The output appears when the block succeeds."""
+    @property
+    def has_room_for_journal(self) -> bool:
+        return not self.path.is_dir() or os.access(journal_folder(self.path).parent, os.W_OK)
+
+    def open(self, card: Card, workspace: Path | None = None) -> AbstractContextManager[Save]:
+        """A function that takes each result. The output appears when the block succeeds.
+
+        It grows in `workspace`, if there is one, where a resumed job clears away what a killed one left.
+        """
         if self.format == "jsonl":
-            return self._json_lines()
-        return self._data_set(card) if self.is_folder else self._label_file(card)
+            return self._json_lines(workspace)
+        return self._data_set(card, workspace) if self.is_folder else self._label_file(card)
 
     @contextmanager
-    def _json_lines(self) -> Iterator[Save]:
-        with atomic_path(self.path) as scratch, scratch.open("wb") as file:
-            yield lambda item, picture, found: file.write(msgspec.json.encode(found.to_dict()) + b"\n")
+    def _json_lines(self, workspace: Path | None) -> Iterator[Save]:
+        with atomic_path(self.path) as scratch:
+            growing = workspace / "lines" if workspace else scratch
+            with growing.open("wb") as file:
+                yield lambda item, picture, found: file.write(msgspec.json.encode(found.to_dict()) + b"\n")
+            growing.replace(scratch)
 
     @contextmanager
     def _label_file(self, card: Card) -> Iterator[Save]:
@@ -83,16 +93,18 @@ class Output:
             write_atomically(self.path, _with_scores(content, results) if self.format == "coco" else content)
 
     @contextmanager
-    def _data_set(self, card: Card) -> Iterator[Save]:
+    def _data_set(self, card: Card, workspace: Path | None) -> Iterator[Save]:
         results: list[Detections] = []
 
-        def save(item: Input, picture: Picture, found: Detections) -> None:
+        def save(item: Input, picture: Picture | None, found: Detections) -> None:
             if not item.is_file or found.frame is not None:
                 # A label needs its picture as a file. A folder for each keeps equal names apart.
                 name = Path(item.stem).name + (".png" if found.frame is None else f"-{found.frame:06d}.jpg")
                 path = os.path.join(scratch, str(len(results)), name)
                 found = replace(found, image=path)
-                pixels = read_picture(item.source).pixels if found.frame is None else picture.pixels
+                pixels = (
+                    picture if picture and found.frame is not None else read_picture(item.source)
+                ).pixels
                 with atomic_path(path) as file:
                     Image.fromarray(pixels).save(file, "PNG" if found.frame is None else "JPEG", quality=95)
             results.append(found)
@@ -101,7 +113,7 @@ class Output:
         # Frames wait beside the result, since the system's temporary folder may be held in memory.
         parent = self.path.resolve().parent
         beside = parent if os.access(parent, os.W_OK) else None
-        with tempfile.TemporaryDirectory(prefix=".frames-", dir=beside) as scratch:
+        with tempfile.TemporaryDirectory(prefix=".frames-", dir=workspace or beside) as scratch:
             yield save
             if results:
                 split = split_from_detections(results, card.names)

@@ -4,6 +4,7 @@ import glob
 import io
 import os
 import re
+import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -48,14 +49,26 @@ class Input:
         return os.path.abspath(self.source) if self.is_file else self.name or self.stem
 
 
-def find_inputs(sources: Sources, skip: Iterable[Path] = ()) -> list[Input]:
-    """Expand folders and patterns, leaving out the folders in `skip`. A file named twice counts once."""
+def file_stamp(path: str) -> tuple[int, int] | None:
+    """An ordinary file's size and time of change, which tell it from another file at the same path."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
+
+
+def as_list(sources: Sources) -> list[Any]:
     single = isinstance(sources, str | os.PathLike | bytes | bytearray | memoryview | io.IOBase | Image.Image)
     single = single or (isinstance(sources, np.ndarray) and sources.ndim != 4)
-    several: Iterable[Any] = sources if isinstance(sources, Iterable) and not single else [sources]
+    return list(sources) if isinstance(sources, Iterable) and not single else [sources]
+
+
+def find_inputs(sources: Sources, skip: Iterable[Path] = ()) -> list[Input]:
+    """Expand folders and patterns, leaving out the folders in `skip`. A file named twice counts once."""
     skipped = {os.path.realpath(folder) for folder in skip}
     inputs: dict[object, Input] = {}
-    for position, source in enumerate(several):
+    for position, source in enumerate(as_list(sources)):
         if isinstance(source, str | os.PathLike | int):
             for item in _expand(str(source) if isinstance(source, int) else os.fspath(source), skipped):
                 inputs.setdefault(os.path.abspath(item.source) if item.is_file else item.source, item)

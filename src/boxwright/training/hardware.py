@@ -22,15 +22,17 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(name.lower())
 
 
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether `device` computes in bfloat16 natively. Emulated, it is slower than float32."""
+def choose_precision(device: torch.device) -> torch.dtype:
+    """The 16-bit type that `device` computes in natively, if any. Emulated, it is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return (
+        generation, _ = torch.cuda.get_device_capability(device)
+        return torch.bfloat16 if generation >= 8 else torch.float16 if generation == 7 else torch.float32
+    has_bfloat16 = (
         device.type == "cpu"
         and torch.cpu._is_avx512_bf16_supported()
         and torch.ops.mkldnn._is_mkldnn_bf16_supported()  # honours oneDNN's ONEDNN_MAX_CPU_ISA
     )
+    return torch.bfloat16 if has_bfloat16 else torch.float32
 
 
 def tune_for_training(network: nn.Module, device: torch.device) -> None:

@@ -4,6 +4,7 @@ import copy
 import math
 import statistics
 import time
+from contextlib import closing
 from pathlib import Path
 
 import torch
@@ -14,8 +15,10 @@ from boxwright.core.messages import clock, say
 from boxwright.nn.network import Network
 from boxwright.runtime.model_files import CHECKPOINT_FILE
 from boxwright.runtime.run_folder import clear_results
+from boxwright.runtime.team import Team
 from boxwright.training.batches import Batches
 from boxwright.training.checkpoint import RunState, save_checkpoint
+from boxwright.training.loader import Loader
 from boxwright.training.progress import deferred_interrupt, progress_bar
 from boxwright.training.trainer import Trainer
 from boxwright.training.validation import Validator
@@ -28,7 +31,10 @@ MOST_BAD_STEPS_IN_A_ROW = 50
 
 
 class Loop:
-    """Drives a `Trainer` to the end of its plan. `best` and `card` are the best model so far."""
+    """Drives a `Trainer` to the end of its plan. `best` and `card` are the best model so far.
+
+    `state.step` counts batches, and a team's members each take one. Only its leader validates and saves.
+    """
 
     def __init__(
         self,
@@ -43,6 +49,8 @@ class Loop:
         self.card, self.state, self.folder = card, state, folder
         self.best: Network = copy.deepcopy(trainer.average).cpu()
         self.allowed_seconds = math.inf
+        self.team = trainer.team or Team()
+        self.loader = Loader(batches, trainer.device, self.team.size)
 
     @property
     def progress(self) -> float:
@@ -58,19 +66,20 @@ class Loop:
 
     def run(self, allowed_seconds: float = math.inf) -> bool:
         """Train, and return whether the run is complete, which it is not after Ctrl-C."""
-        state, self.allowed_seconds = self.state, allowed_seconds
+        state, self.allowed_seconds = self.state, self.team.decide(lambda: allowed_seconds)
         state.validated_at = min(state.validated_at, self.progress)  # the run may have been lengthened
         started, saved, bad_in_a_row = time.monotonic() - state.seconds, -math.inf, 0
-        with deferred_interrupt() as interrupted, progress_bar() as show:
-            while self.progress < 1 and not interrupted.is_set():
+        stopped = False
+        with deferred_interrupt() as interrupted, progress_bar() as show, closing(self.loader):
+            while self.progress < 1 and not stopped:
                 bad_in_a_row = 0 if self._step() else bad_in_a_row + 1
                 if bad_in_a_row == MOST_BAD_STEPS_IN_A_ROW:
                     raise FailureError(f"training stopped: no finite loss in {bad_in_a_row} steps in a row")
-                state.seconds = time.monotonic() - started
+                state.seconds, stopped = self.team.agree(time.monotonic() - started, interrupted.is_set())
                 show(self.progress, f"epoch {self.epoch:.0f}, {self._time_left()}")
 
                 due = any(state.validated_at < share <= self.progress for share in state.plan.recipe.checks)
-                epoch_ended = state.step % self.batches.per_epoch == 0
+                epoch_ended = state.step % self.batches.per_epoch < self.team.size
                 may_validate = epoch_ended or self.batches.per_epoch > LONG_EPOCH
                 if due and may_validate and self.progress < 1:
                     self._validate()
@@ -80,14 +89,16 @@ class Loop:
                     self._save()
                     saved = time.monotonic()
 
-            if interrupted.is_set():
+            for unreadable in self.team.gather(self.batches.pictures.unreadable):
+                self.batches.pictures.leave_out(unreadable)
+            if stopped:
                 say("Stopping: saving the best model so far. Press Ctrl-C again to quit at once.")
                 self._save()  # before the extra validation, so that a resumed run equals an unbroken one
             if state.validated_at < self.progress or not self.card.scores:
                 self._validate()
-            if not interrupted.is_set():
+            if not stopped:
                 self._save()
-            return not interrupted.is_set()
+            return not (stopped or interrupted.is_set())
 
     def finish(self) -> None:
         """Let the best network fit what is not learnt in steps. The checkpoint stays as the steps left it."""
@@ -97,12 +108,13 @@ class Loop:
             self.card = self.validator.scored(self.best, self.card)
 
     def _step(self) -> bool:
-        state = self.state
+        state, own = self.state, self.state.step + self.team.rank
         # Layers such as dropout draw from torch's generator; seeding each step keeps resuming exact.
-        torch.default_generator.manual_seed(state.plan.seed * 2**31 + state.step)
-        pictures, targets = self.batches.make(state.step, self.progress)
-        loss = self.trainer.learn(pictures, targets, state.step, self.progress)
-        state.step += 1
+        on_cpu = self.trainer.device.type == "cpu"
+        (torch.default_generator if on_cpu else torch).manual_seed(state.plan.seed * 2**31 + own)
+        pictures, targets = self.loader.get(own, self.progress)
+        loss = self.trainer.learn(pictures, targets, state.step // self.team.size, self.progress)
+        state.step += self.team.size
         if math.isfinite(loss):
             state.losses.append(loss)
         else:
@@ -121,6 +133,8 @@ class Loop:
             state.losses = []
 
     def _validate(self) -> None:
+        if not self.team.leads:
+            return
         card = self.validator.scored(self.trainer.average, self.card)
         self._record(card.scores)
         self.state.validated_at = self.progress
@@ -136,6 +150,8 @@ class Loop:
         return f"{clock(self.state.seconds * (1 / max(self.progress, 1e-6) - 1))} left"
 
     def _save(self) -> None:
+        if not self.team.leads:
+            return
         best = (self.best if self.card.scores else self.trainer.average).state_dict()
         save_checkpoint(self.folder / CHECKPOINT_FILE, self.card, best, self.state, self.trainer.state_dict())
         clear_results(self.folder)

@@ -25,6 +25,7 @@ from boxwright.nn.transfer import transfer
 from boxwright.runtime.model_files import CHECKPOINT_FILE, ONNX_FILE, WEIGHTS_FILE, read_metadata
 from boxwright.runtime.network_detector import OWN_SIZE
 from boxwright.runtime.outside_proposals import PROPOSER, OutsideProposals
+from boxwright.runtime.team import Team
 from boxwright.training.augmentation import parse_augmentation
 from boxwright.training.batches import Batches
 from boxwright.training.checkpoint import RunState, read_checkpoint
@@ -32,6 +33,7 @@ from boxwright.training.hardware import choose_device
 from boxwright.training.loop import Loop
 from boxwright.training.picture_cache import PictureCache
 from boxwright.training.plan import Plan, make_plan, object_sizes
+from boxwright.training.torchrun import TorchrunTeam
 from boxwright.training.trainer import Trainer
 from boxwright.training.validation import Validator
 
@@ -45,12 +47,14 @@ def train_network(
     folder: Path,
     started: float,
     start: Path | None = None,
+    team: Team | None = None,
 ) -> Outcome:
     """Train the catalog's `name`, from the model file `start` if there is one.
 
-    `started` is when the user's clock started, by `time.monotonic`.
+    `started` is when the user's clock started, by `time.monotonic`. Of a `team`, only the leader writes.
     """
-    device = choose_device(request.device)
+    team = team if isinstance(team, TorchrunTeam) else None
+    device = team.device if team else choose_device(request.device)
     if request.resume:
         card, state, tensors = read_checkpoint(folder / CHECKPOINT_FILE)
         state.plan = _resumed_plan(kind, state, card, request, folder)
@@ -68,7 +72,10 @@ def train_network(
         else:
             network = _continued(kind, start, asked, dataset.names)
         augmentation = parse_augmentation(request.augment, dataset.names, network.recipe.augment)
-        state = RunState(make_plan(train, request, augmentation, network.recipe), _digest(train))
+        # A team uses several batches a step, and a small set still needs its steps.
+        steps = network.recipe.fewest_steps * (team.size if team else 1)
+        recipe = msgspec.structs.replace(network.recipe, fewest_steps=steps)
+        state = RunState(make_plan(train, request, augmentation, recipe), _digest(train))
         if start is None:
             network.prepare(torch.tensor(object_sizes(train, state.plan.size), dtype=torch.float32))
         card = Card(
@@ -81,7 +88,9 @@ def train_network(
         )
 
     plan = state.plan
-    trainer = Trainer(network, plan.recipe, device)
+    if team and len(set(team.gather(msgspec.json.encode([state, card])))) > 1:
+        raise InputError("the training processes differ in their labels, options or checkpoint")
+    trainer = Trainer(network, plan.recipe, device, team)
     pictures = PictureCache(train, plan.size)
     if len(pictures.unreadable) == len(train):
         raise InputError(f"no training picture can be read, starting with {train.paths[0]}")
@@ -97,10 +106,16 @@ def train_network(
     complete = loop.run(_allowed_seconds(plan, len(validation), time.monotonic() - started))
     if state.skipped_steps:
         say(f"Skipped {counted(state.skipped_steps, 'step')} whose loss was not finite.")
-    loop.finish()
-    save_tensors(folder / WEIGHTS_FILE, loop.best.state_dict(), loop.card.to_metadata())
-    write_onnx(loop.best, loop.card, folder / ONNX_FILE)
-    details = {"device": str(device), "best_epoch": state.best_epoch, "plan": msgspec.to_builtins(plan)}
+    if loop.team.leads:
+        loop.finish()
+        save_tensors(folder / WEIGHTS_FILE, loop.best.state_dict(), loop.card.to_metadata())
+        write_onnx(loop.best, loop.card, folder / ONNX_FILE)
+    details = {
+        "device": str(device),
+        "processes": loop.team.size,
+        "best_epoch": state.best_epoch,
+        "plan": msgspec.to_builtins(plan),
+    }
     return Outcome(validation, state.history, details, complete)
 
 
@@ -162,7 +177,8 @@ def _allowed_seconds(plan: Plan, validation_pictures: int, spent: float) -> floa
 def _announce(card: Card, plan: Plan, trainer: Trainer) -> None:
     length = counted(plan.epochs, "epoch") if plan.epochs else f"{plan.minutes:g} min"
     length += f" or at most {plan.minutes:g} min" if plan.epochs and plan.minutes else ""
-    precision = "bfloat16" if trainer.bfloat16 else "float32"
-    say(f"Training {card.model} at {plan.size} px for {length}, on {trainer.device} in {precision}.")
+    precision = str(trainer.precision).removeprefix("torch.")
+    where = f"{trainer.team.size} {trainer.device.type} processes" if trainer.team else trainer.device
+    say(f"Training {card.model} at {plan.size} px for {length}, on {where} in {precision}.")
     if not plan.augmentation.flip and (sensitive := mirror_sensitive(card.names)):
         say(f"Pictures are not mirrored, as that may change a class like {sensitive[0]!r}; see --augment.")

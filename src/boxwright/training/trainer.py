@@ -10,12 +10,14 @@ from torch import Tensor
 
 from boxwright.nn.network import Network, Recipe, Targets
 from boxwright.nn.storage import prefixed, section
-from boxwright.training.hardware import has_bfloat16, tune_for_training
+from boxwright.training.hardware import choose_precision, tune_for_training
 from boxwright.training.optimizer import Optimizer
+from boxwright.training.torchrun import TorchrunTeam
 
 WARM_UP = 0.04  # share of the run over which the learning rate rises
 AVERAGE_OVER = 0.05  # the average of the weights looks back over this share of the steps so far
 AVERAGE_EVERY = 4
+FIRST_LOSS_SCALE = 1024.0  # low enough that a short run does not open with skipped steps
 
 
 def learning_rate(progress: float) -> float:
@@ -33,13 +35,21 @@ def stage_at(progress: float, ends: Sequence[float]) -> tuple[int, float]:
 class Trainer:
     """Holds the network that learns, and `average`, its moving average, which is the one to use."""
 
-    def __init__(self, network: Network, recipe: Recipe, device: torch.device) -> None:
-        self.recipe, self.device, self.bfloat16 = recipe, device, has_bfloat16(device)
+    def __init__(
+        self, network: Network, recipe: Recipe, device: torch.device, team: TorchrunTeam | None = None
+    ) -> None:
+        self.recipe, self.device, self.team, self.precision = recipe, device, team, choose_precision(device)
         self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        if team:
+            team.follow_leader(
+                [value for value in network.state_dict().values() if value.is_floating_point()]
+            )
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         tune_for_training(self.network, device)
-        dtype = torch.bfloat16 if self.bfloat16 else torch.float32
+        dtype = torch.bfloat16 if self.precision == torch.bfloat16 else torch.float32
         self.optimizer = Optimizer(self.network, recipe, dtype)
+        # Small gradients vanish in float16 unless the loss is enlarged first.
+        self.scaler = torch.GradScaler(device.type, FIRST_LOSS_SCALE, enabled=self.precision == torch.float16)
         self._weights = [weight for weight in self.network.parameters() if weight.requires_grad]
         self._current, self._averaged = (
             [value for value in model.state_dict().values() if value.is_floating_point()]
@@ -48,11 +58,19 @@ class Trainer:
 
     def learn(self, pictures: Tensor, targets: Targets, step: int, progress: float) -> float:
         """Take one step and return its loss. If loss or gradient is not finite, take none and return NaN."""
-        targets = Targets(*(column.to(self.device) for column in targets))
+        is_pinned = self.device.type == "cuda"
+        pictures, *columns = (each.to(self.device, non_blocking=is_pinned) for each in (pictures, *targets))
         self.network.stage, progress = stage_at(progress, self.recipe.stages)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-            loss = self.network.loss(pictures.to(self.device), targets)
-        loss.backward()
+        is_mixed = self.precision != torch.float32
+        with torch.autocast(self.device.type, self.precision if is_mixed else None, enabled=is_mixed):
+            loss = self.network.loss(pictures, Targets(*columns))
+        self.scaler.scale(loss).backward()
+        for part in self.optimizer.parts:
+            self.scaler.unscale_(part)
+        self.scaler.update()
+        if self.team:
+            buffers = [buffer for buffer in self.network.buffers() if buffer.is_floating_point()]
+            loss = self.team.average(loss, self._weights, buffers)
         norm = torch.nn.utils.clip_grad_norm_(self._weights, self.recipe.gradient_limit)
         finite = bool((loss + norm).isfinite())
         if finite:
@@ -73,9 +91,12 @@ class Trainer:
             prefixed(self.network.state_dict(), "network")
             | prefixed(self.average.state_dict(), "average")
             | prefixed(self.optimizer.state_dict(), "optimizer")
+            | ({"loss_scale": torch.tensor(self.scaler.get_scale())} if self.scaler.is_enabled() else {})
         )
 
     def load_state_dict(self, tensors: Mapping[str, Tensor]) -> None:
         self.network.load_state_dict(section(tensors, "network"))
         self.average.load_state_dict(section(tensors, "average"))
         self.optimizer.load_state_dict(section(tensors, "optimizer"))
+        if self.scaler.is_enabled() and "loss_scale" in tensors:
+            self.scaler.load_state_dict(self.scaler.state_dict() | {"scale": tensors["loss_scale"].item()})

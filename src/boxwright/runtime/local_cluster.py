@@ -1,0 +1,99 @@
+"""`--cluster local`: a Dask scheduler in this process, and a worker process for each core.
+
+Whoever reaches a scheduler can run code on its workers. So all of it listens on 127.0.0.1 alone, and wants a
+key that is made for the one job, which keeps out the machine's other users.
+"""
+
+import asyncio
+import json
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import dask
+from distributed import LocalCluster, Security, Worker
+
+from boxwright.runtime.cluster_tasks import ONE_THREAD
+
+LOOPBACK = "127.0.0.1"
+_SETTINGS = {
+    # Dask always opens an HTTP port; without routes it serves nothing.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+}
+_KEYS = ("tls_ca_file", "tls_worker_cert", "tls_worker_key")
+
+
+@contextmanager
+def local_cluster(workers: int) -> Iterator[tuple[LocalCluster, list[subprocess.Popen]]]:
+    """The cluster and its workers' processes.
+
+    Dask's own way of starting workers would run the user's script again in each, unless it has a guard.
+    """
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="boxwright-"))
+        with dask.config.set(_SETTINGS):
+            cluster = LocalCluster(
+                n_workers=0,
+                host=LOOPBACK,
+                security=True,
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
+                silence_logs=logging.CRITICAL,
+            )
+        stack.enter_context(cluster)
+        keys = {name: getattr(cluster.security, name) for name in _KEYS}
+        orders = {"scheduler": cluster.scheduler_address, "scratch": scratch, "keys": keys}
+        yield cluster, [stack.enter_context(_worker_process(orders)) for _ in range(workers)]
+
+
+@contextmanager
+def _worker_process(orders: dict[str, Any]) -> Iterator[subprocess.Popen]:
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__],
+        stdin=subprocess.PIPE,  # unlike arguments, hidden from other users
+        stdout=subprocess.DEVNULL,
+        env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        start_new_session=True,  # Ctrl-C is for the client to handle
+    ) as process:
+        try:
+            assert process.stdin is not None
+            process.stdin.write(json.dumps(orders).encode() + b"\n")
+            process.stdin.flush()
+            yield process
+        finally:
+            process.kill()
+
+
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)  # returns when the pipe closes, however the parent ended
+    os._exit(0)
+
+
+async def _work(scheduler: str, scratch: str, keys: dict[str, str]) -> None:
+    async with Worker(
+        scheduler,
+        host=LOOPBACK,
+        nthreads=1,
+        memory_limit=0,
+        local_directory=scratch,
+        security=Security(require_encryption=True, **keys),
+        dashboard_address=f"{LOOPBACK}:0",
+    ) as worker:
+        await worker.finished()
+
+
+if __name__ == "__main__":
+    _orders = json.loads(sys.stdin.readline())
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    logging.disable(logging.CRITICAL)  # a task's errors reach the client as exceptions
+    with dask.config.set(_SETTINGS):
+        asyncio.run(_work(**_orders))
