@@ -17,6 +17,7 @@ COMPARISONS = (
     "classical",
     "hub",
     "lineage",
+    "overfeat",
     "runtimes",
 )
 
