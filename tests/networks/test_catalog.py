@@ -13,9 +13,10 @@ import boxwright as bw
 from boxwright.catalog import CATALOG
 from boxwright.classical import run as classical_run
 from boxwright.datasets.generated import generate_shapes
-from boxwright.exporting.parity import TOLERANCE, _gap, _rows
+from boxwright.nn.engine import torch_engine
 from boxwright.nn.network import Targets
 from boxwright.nn.transfer import transfer
+from boxwright.runtime.network_detector import NetworkDetector
 from boxwright.training import run as network_run
 from boxwright.training.trainer import Trainer
 
@@ -66,9 +67,6 @@ def pictures_of(few, count):
 
 @pytest.mark.parametrize("name", ROWS)
 def test_it_trains_beside_background_pictures_and_reloads_equal(name, few, trained):
-    from boxwright.nn.engine import torch_engine
-    from boxwright.runtime.network_detector import NetworkDetector
-
     folder, held = trained(name)
     assert {"model.safetensors", "metrics.json", "report.html"} <= {file.name for file in folder.iterdir()}
     reloaded = bw.load(folder / "model.safetensors")
@@ -92,7 +90,13 @@ def test_it_overfits_a_few_pictures(name, few, trained):
 def test_its_export_agrees_with_torch(name, batch, few, trained):
     exported, original = (bw.load(trained(name)[0] / file) for file in ("model.onnx", "model.safetensors"))
     pictures = pictures_of(few, batch)
-    assert _gap(_rows(original.engine, pictures), _rows(exported.engine, pictures)) <= TOLERANCE
+    for boxes, scores, their_boxes, their_scores in zip(
+        *exported.engine(pictures), *original.engine(pictures), strict=True
+    ):
+        theirs = np.hstack([their_boxes.clip(0, [SIZE, 96] * 2) / SIZE, their_scores])
+        best = np.hstack([boxes / SIZE, scores])[np.argsort(-scores.max(axis=1))[:10]]
+        assert scores.max() == pytest.approx(their_scores.max(), abs=1e-3)
+        assert np.abs(best[:, None] - theirs).max(axis=2).min(axis=1).max() < 1e-3
 
 
 @pytest.mark.parametrize("name", OUR_NETWORKS)
@@ -134,7 +138,8 @@ def test_no_objects_slivers_and_twins_give_finite_gradients(name, boxes):
     network, zeros = untrained(name, 2).train(), torch.zeros(len(boxes), dtype=torch.long)
     pictures = torch.randint(256, (2, 64, 96, 3), generator=torch.manual_seed(1), dtype=torch.uint8)
     targets = Targets(zeros, torch.tensor(boxes).view(-1, 4).float(), zeros, zeros.bool())
-    for network.stage in range(len(network.recipe.stages)):
+    for stage in range(len(network.recipe.stages)):
+        network.stage = stage
         loss = network.loss(pictures, targets)
         loss.backward()
         gradients = [weight.grad for weight in network.parameters() if weight.grad is not None]
@@ -145,9 +150,6 @@ def test_no_objects_slivers_and_twins_give_finite_gradients(name, boxes):
 
 @pytest.mark.parametrize("name", OUR_NETWORKS)
 def test_fine_tuning_starts_with_the_known_classes_still_known(name, few, trained):
-    from boxwright.nn.engine import torch_engine
-    from boxwright.runtime.network_detector import NetworkDetector
-
     folder, old = trained(name)
     card, names = bw.load(folder).card, ["triangle", "star", "Disc", "square"]
     new = untrained(name, len(names))

@@ -15,7 +15,7 @@ BUILDERS = {
     "retinanet": detection.retinanet_resnet50_fpn,
     "fcos": detection.fcos_resnet50_fpn,
 }
-SCALES = {"cls_logits": 3, "cls_score": 2, "bbox_ctrness": 1, "bbox_reg": 0.3, "bbox_pred": 0.3}
+SCALES = {"cls_logits": 1, "cls_score": 2, "bbox_ctrness": 1, "bbox_reg": 0.3, "bbox_pred": 0.3}
 
 
 def random_model(name, classes=4):

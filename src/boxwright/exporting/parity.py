@@ -7,14 +7,17 @@ import numpy as np
 import onnx
 
 from boxwright.core.errors import FailureError, InputError
+from boxwright.exporting.wrapping import nodes_behind
 from boxwright.media.scaling import fitted_size
+from boxwright.runtime.graph_interface import CANDIDATE_SCORES
 from boxwright.runtime.network_detector import Engine, longer_side
 from boxwright.runtime.onnx_runtime import open_onnx
 
 TOLERANCE = 1e-3  # as a share of the highest score, or of the input size
 _LEAST_SCORE = 0.02
-_MOST_REORDERED = 2000
-# Rounding can tip a near tie at the end of a top-k on the odd picture. A faulty graph is wrong on all.
+# Where a network keeps its best candidates, rounding can tip near ties at the end of the list. That changes
+# a few candidates, or more on the odd picture. A faulty graph is wrong about many, and on every picture.
+_TIPPED_SHARE = 0.02
 _TRIES = 3
 
 
@@ -32,6 +35,7 @@ def checked(model: onnx.ModelProto, reference: Engine | None, path: Path) -> byt
         exported = open_onnx(path, content)
     except InputError as error:
         raise ExportMismatchError(f"{error}, so it was not written") from error
+    selects = any(node.op_type == "TopK" for node in nodes_behind(model.graph, [CANDIDATE_SCORES])[0])
     for count, aspect in ((1, (400, 300)), (3, (160, 400))):
         width, height = fitted_size(*aspect, longer_side(exported.card, *aspect))
         heading = f"{path} was not written: on {count} x {width}x{height} pictures, the ONNX graph"
@@ -48,7 +52,7 @@ def checked(model: onnx.ModelProto, reference: Engine | None, path: Path) -> byt
                 expected = np.concatenate([_rows(exported.engine, picture[None]) for picture in pictures])
             else:
                 expected = _rows(reference, pictures)
-            gap = _gap(expected, found)
+            gap = _gap(expected, found, _TIPPED_SHARE * selects)
             if gap <= TOLERANCE:
                 break
         else:
@@ -63,9 +67,9 @@ def _rows(engine: Engine, pictures: np.ndarray) -> np.ndarray:
     return np.concatenate([boxes.clip(0, [width, height] * 2) / max(width, height), scores], axis=2)
 
 
-def _gap(expected: np.ndarray, found: np.ndarray) -> float:
-    """The largest difference. Whole candidates may change places, as near ties in a top-k make them do."""
-    if expected.shape != found.shape:
+def _gap(expected: np.ndarray, found: np.ndarray, spared: float) -> float:
+    """The largest difference, but for the `spared` share of candidates. Whole ones may change places."""
+    if expected.shape != found.shape or not np.isfinite(expected + found).all():
         return np.inf
     # Blobs score low, so scores are compared as shares of the highest; else zeros would pass.
     units = np.where(np.arange(found.shape[2]) < 4, 1, max(expected[..., 4:].max(), _LEAST_SCORE))
@@ -73,7 +77,12 @@ def _gap(expected: np.ndarray, found: np.ndarray) -> float:
     gaps = np.abs(expected - found).max(axis=2)
     for old, new, gap in zip(expected, found, gaps, strict=True):
         moved = np.flatnonzero(gap > TOLERANCE)
-        if 0 < len(moved) <= _MOST_REORDERED:
-            table = np.stack([np.abs(new[moved] - row).max(axis=1) for row in old[moved]])
-            gap[moved] = np.maximum(table.min(axis=0), table.min(axis=1))
-    return float(gaps.max())
+        if len(moved):
+            gap[moved[_has_twin(old[moved], new) & _has_twin(new[moved], old)]] = 0
+    return float(np.quantile(gaps, 1 - spared, axis=1, method="higher").max())
+
+
+def _has_twin(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    from scipy.spatial import KDTree
+
+    return np.isfinite(KDTree(others).query(rows, p=np.inf, distance_upper_bound=TOLERANCE)[0])

@@ -85,7 +85,7 @@ def recognise(weights: Mapping[str, Tensor]) -> tuple[Design, int]:
 
 
 def usual_epsilon(design: Design, weights: Mapping[str, Tensor]) -> float:
-    """A state dict does not hold its batch norms' epsilon. Frozen ones mostly descend from the COCO weights."""
+    """A state dict lacks its batch norms' epsilon. Frozen ones mostly descend from the COCO weights."""
     frozen = not any(name.endswith("num_batches_tracked") for name in weights)
     return design.frozen_epsilon if frozen else _EPSILON
 

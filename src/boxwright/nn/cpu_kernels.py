@@ -7,8 +7,10 @@ bfloat16: such tensors arrive as uint16, which is the upper half of a float32.
 from typing import Any
 
 import numpy as np
-from numba import njit, prange, types
+from numba import prange, types
 from numba.extending import overload
+
+from boxwright.core.compiling import njit
 
 # Sums may be reordered, but NaN and infinity must survive so that a bad step is noticed.
 _kernel = njit(cache=True, parallel=True, fastmath={"reassoc", "contract"})

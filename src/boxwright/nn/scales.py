@@ -120,8 +120,9 @@ class PyramidNetwork(Network):
         if not self.own_size:
             return over_zooms(detect, pictures, self.zooms)
         sides = torch.stack([_as_tensor(side) for side in pictures.shape[1:3]]).double()
-        limits = torch.tensor(self.own_size, dtype=torch.float64)
-        zoom = torch.minimum(limits[0] / sides.min(), limits[-1] / sides.max())
+        limits = torch.tensor([self.own_size[0], self.own_size[-1]], dtype=torch.float64)
+        # No step is a scalar: the exporter would make it float32, which can round the other way.
+        zoom = (limits / sides.sort()[0]).sort()[0][:1]
         return at_size(detect, pictures, *(sides * zoom).long().clamp(min=1))
 
 
