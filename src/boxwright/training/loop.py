@@ -49,6 +49,8 @@ class Loop:
         self.card, self.state, self.folder = card, state, folder
         self.best: Network = copy.deepcopy(trainer.average).cpu()
         self.allowed_seconds = math.inf
+        # The scores that are shown; the first chooses the best model.
+        self.headlines = ("accuracy",) if getattr(self.best, "classifies", False) else ("AP", "AP50")
         self.team = trainer.team or Team()
         self.loader = Loader(batches, trainer.device, self.team.size)
 
@@ -129,7 +131,7 @@ class Loop:
                 "seconds": state.seconds,
                 "loss": statistics.fmean(state.losses),
             }
-            state.history.append(row | {name: scores.get(name) for name in ("AP", "AP50")})
+            state.history.append(row | {name: scores.get(name) for name in self.headlines})
             state.losses = []
 
     def _validate(self) -> None:
@@ -138,11 +140,11 @@ class Loop:
         card = self.validator.scored(self.trainer.average, self.card)
         self._record(card.scores)
         self.state.validated_at = self.progress
-        ap, ap50 = card.scores["AP"] or 0, card.scores["AP50"] or 0
-        if ap >= (self.card.scores.get("AP") or 0):
+        if (card.scores[self.headlines[0]] or 0) >= (self.card.scores.get(self.headlines[0]) or 0):
             self.card, self.state.best_epoch = card, self.epoch
             self.best.load_state_dict(self.trainer.average.state_dict())
-        say(f"  epoch {round(self.epoch, 1):>5g}   AP {ap:.3f}   AP50 {ap50:.3f}   {self._time_left()}")
+        shown = "   ".join(f"{name} {card.scores[name] or 0:.3f}" for name in self.headlines)
+        say(f"  epoch {round(self.epoch, 1):>5g}   {shown}   {self._time_left()}")
 
     def _time_left(self) -> str:
         if self.progress >= 1:
