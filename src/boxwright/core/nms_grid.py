@@ -14,7 +14,8 @@ import heapq
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
+
+from boxwright.core.compiling import njit
 
 Array = Any
 

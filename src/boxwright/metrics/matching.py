@@ -10,10 +10,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from boxwright.core.annotations import Annotations
+from boxwright.core.compiling import njit
 from boxwright.metrics.predictions import Predictions
 from boxwright.metrics.protocols import SIZE_RANGES, Protocol
 

@@ -4,9 +4,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from boxwright.core.compiling import njit
 from boxwright.metrics.matching import Integers
 from boxwright.metrics.precision import Ranking, average_precision, defined_mean
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from boxwright.core.compiling import njit
 from boxwright.metrics.matching import Integers
 
 Floats = NDArray[np.float64]

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from boxwright.core.compiling import njit
 from boxwright.proposals.edges import Plane
 
 MIN_STRENGTH = 0.1  # weaker pixels are not edges

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from boxwright.core.compiling import njit
 from boxwright.core.threads import in_parallel
 from boxwright.media.pictures import Pixels
 from boxwright.proposals.segmentation import Labels, segment

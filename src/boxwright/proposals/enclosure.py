@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from boxwright.core.compiling import njit
 from boxwright.proposals.contours import MIN_AFFINITY, Contours
 from boxwright.proposals.edges import Plane
 

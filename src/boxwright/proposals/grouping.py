@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from boxwright.core.compiling import njit
 from boxwright.proposals.segmentation import Labels, find_root, region_boxes, touching_pairs
 
 COLOUR_BINS = 25

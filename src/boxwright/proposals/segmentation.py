@@ -9,9 +9,9 @@ from collections.abc import Iterable
 
 import cv2
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from boxwright.core.compiling import njit
 from boxwright.core.threads import in_parallel
 
 Labels = NDArray[np.int32]  # (height, width) region numbers, from 0 in reading order

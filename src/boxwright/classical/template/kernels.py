@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from boxwright.classical.lanes import kernel
+from boxwright.core.compiling import njit
 
 METHODS = ("zncc", "ncc", "cosine", "ssd", "mse")
 ZNCC, NCC, COSINE, SSD, MSE = range(5)
