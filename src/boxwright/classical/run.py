@@ -20,8 +20,9 @@ from boxwright.core.request import Request
 from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.mirroring import mirror_sensitive
 from boxwright.datasets.training_splits import Outcome, training_splits
+from boxwright.media.pictures import Picture
 from boxwright.runtime.batch import read_ahead
-from boxwright.runtime.model_files import CHECKPOINT_FILE, WEIGHTS_FILE
+from boxwright.runtime.model_files import WEIGHTS_FILE
 from boxwright.runtime.run_folder import clear_results
 from boxwright.runtime.scoring import scored_card
 
@@ -76,11 +77,18 @@ def train_classical(
         model=name, names=list(dataset.names), class_ids=list(dataset.class_ids), size=size, nms_iou=NMS_IOU
     )
     detector = kind(card, max(searches, key=lambda search: search.zoom), models)
-    detector.card = scored_card(detector, validation, read_ahead(detector, validation.paths))
-    clear_results(folder)
-    (folder / CHECKPOINT_FILE).unlink(missing_ok=True)  # an earlier network's, which --resume would pick up
+    detector.card = scored_card(
+        detector, validation, map(_named_if_lost, read_ahead(detector, validation.paths))
+    )
     save_classical(detector, folder / WEIGHTS_FILE)
+    clear_results(folder, keep=WEIGHTS_FILE)
     return Outcome(validation, [], {"device": "cpu", "rounds": rounds})
+
+
+def _named_if_lost(picture: Picture | InputError) -> Picture | InputError:
+    if isinstance(picture, InputError):
+        say(f"Left out {picture}")
+    return picture
 
 
 def _check_options(name: str, request: Request, mirror: bool) -> bool:

@@ -1,7 +1,9 @@
 """The `boxwright` command. Each verb's module imports its work only when it runs, so help is instant."""
 
 import atexit
+import errno
 import gc
+import os
 import sys
 
 import typer
@@ -42,7 +44,15 @@ def main() -> None:
     atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app()
+        try:
+            app()
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EDQUOT):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python tries again at exit
+        sys.exit(1 if error.errno == errno.EPIPE else f"error: {error.strerror}")
     except (InputError, FailureError) as error:
         print(*map(printable, f"error: {error}".split("\n")), sep="\n", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -16,7 +16,7 @@ Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 class _Versioned(msgspec.Struct):
-    format_version: int
+    format_version: Annotated[int, msgspec.Meta(ge=1)]
 
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
@@ -47,6 +47,9 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
                     f"{file}: the model has format version {version}, and this boxwright reads up to "
                     f"{FORMAT_VERSION}; upgrade boxwright"
                 )
-            return msgspec.json.decode(text, type=cls)
+            card = msgspec.json.decode(text, type=cls)
         except (msgspec.DecodeError, RecursionError) as error:
             raise InputError(f"{file}: the model card is broken ({error})") from error
+        if len(card.class_ids) not in (0, len(card.names)):
+            raise InputError(f"{file}: the model card is broken (its class_ids do not match its names)")
+        return card

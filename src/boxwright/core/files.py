@@ -2,6 +2,7 @@
 
 import os
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,12 +16,16 @@ PathLike = str | os.PathLike[str]
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path beside `path`, and move it into place if the block succeeds."""
     target = Path(path)
-    scratch = target.parent / f".{uuid.uuid4().hex[:12]}.part"
+    scratch = target.parent / _scratch_name(target.name, uuid.uuid4().hex[:12])
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
-            with scratch.open("rb+") as written:
+            with scratch.open("rb+", buffering=0) as written:
+                size = written.seek(0, os.SEEK_END)
+                # Pillow is silent if a full disk cuts its last block short; writing one more byte is not.
+                written.write(b"\0")
+                written.truncate(size)
                 os.fsync(written.fileno())
             scratch.replace(target)
         finally:
@@ -32,3 +37,13 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
 def write_atomically(path: PathLike, content: bytes) -> None:
     with atomic_path(path) as scratch:
         scratch.write_bytes(content)
+
+
+def remove_scratch(path: Path) -> None:
+    """Remove what writers of `path` left when they were killed. No writer may be at work on it."""
+    for scratch in path.parent.glob(_scratch_name(path.name, "*")):
+        scratch.unlink(missing_ok=True)
+
+
+def _scratch_name(name: str, tag: str) -> str:
+    return f".{zlib.crc32(os.fsencode(name)):08x}-{tag}.part"  # the name itself may be as long as any can be

@@ -8,11 +8,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from boxwright.core.errors import InputError
-from boxwright.core.files import PathLike
+from boxwright.core.files import PathLike, remove_scratch
 from boxwright.runtime.model_files import CHECKPOINT_FILE, MODEL_FILES
 
 METRICS_FILE, REPORT_FILE, LOCK_FILE = "metrics.json", "report.html", ".lock"
-RUN_FILES = (*MODEL_FILES, METRICS_FILE, REPORT_FILE)
+EXPORT_FILES = ("model-int8.onnx", "model-raw.onnx", "model-int8-raw.onnx")  # as `export` names them
+RUN_FILES = (*MODEL_FILES, *EXPORT_FILES, METRICS_FILE, REPORT_FILE)
 
 
 def choose_folder(out: PathLike | None, data_root: Path, resume: bool, overwrite: bool) -> Path:
@@ -60,17 +61,20 @@ def claimed(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"{folder}: cannot be written ({error.strerror})") from error
     try:
+        for name in RUN_FILES:
+            remove_scratch(folder / name)
         yield
     finally:
-        lock.release()
-        with suppress(OSError):
+        with suppress(OSError):  # before the release, after which the file may be the next run's
             (folder / LOCK_FILE).unlink(missing_ok=True)
-            if not existed:
+        lock.release()
+        if not existed:
+            with suppress(OSError):
                 folder.rmdir()
 
 
-def clear_results(folder: Path) -> None:
-    """Remove what an earlier run left, once this one has a checkpoint, so that nothing stale is loaded."""
+def clear_results(folder: Path, keep: str = CHECKPOINT_FILE) -> None:
+    """Remove what an earlier run left, once this one has saved `keep`, so that nothing stale is loaded."""
     for name in RUN_FILES:
-        if name != CHECKPOINT_FILE:
+        if name != keep:
             (folder / name).unlink(missing_ok=True)
