@@ -45,3 +45,16 @@ def test_a_nan_is_not_hidden_by_the_fused_relu():
     accelerate(layer)
     inputs[0, 3, 0, 0] = torch.nan
     assert layer(inputs)[:, 3].isnan().all()
+
+
+@pytest.mark.parametrize("height", [1, 2])
+def test_a_strided_convolution_on_a_map_one_cell_wide_gets_the_right_gradient(height):
+    torch.manual_seed(0)
+    layer, inputs = nn.Conv2d(48, 48, 3, 2, 1), torch.randn(8, 48, height, 1)
+    layer.to(memory_format=torch.channels_last)
+    (expected,) = torch.autograd.grad(layer(inputs).square().sum(), layer.weight)
+    accelerate(layer)
+    with torch.autocast("cpu", torch.bfloat16):
+        outputs = layer(inputs.bfloat16())
+    (found,) = torch.autograd.grad(outputs.float().square().sum(), layer.weight)
+    torch.testing.assert_close(found, expected, atol=0.05 * expected.abs().max(), rtol=0)

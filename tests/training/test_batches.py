@@ -82,3 +82,19 @@ def test_more_pictures_get_fewer_epochs_but_more_steps():
     epochs = np.array([choose_epochs(count, 1, Recipe()) for count in counts])
     assert (np.diff(epochs) < 0).all()
     assert (np.diff(epochs * counts) > 0).all()
+
+
+def test_boxes_and_proposals_follow_the_pixels_when_zoomed_out_and_cropped(red_boxes):
+    change = Augmentation(mosaic=0, scale=0, colour=0, zoomout=0.5, ioucrop=0.5)
+    batches, areas = batches_of(red_boxes, change), []
+    batches.proposals = lambda pixels: np.array([[40, 30, 130, 90]]) * pixels.shape[1] / 300
+    for step in range(6):
+        pictures, targets = batches.make(step, 0)
+        torch.testing.assert_close(targets.proposals.boxes, targets.objects.boxes, atol=0.5, rtol=0)
+        for picture, box in zip(targets.objects.picture, targets.objects.boxes, strict=True):
+            rows, columns = (pictures[picture, ..., 0].int() - pictures[picture, ..., 1] > 127).nonzero().T
+            seen = torch.stack([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+            assert (seen - box).abs().max() < 1.6
+            areas.append(len(rows) / (90 * 60 * (192 / 300) ** 2))
+    assert min(areas) < 0.5
+    assert max(areas) > 1.5

@@ -24,6 +24,8 @@ def accelerate(network: nn.Module) -> None:
     for layer in network.modules():
         if type(layer) is nn.Conv2d and _is_plain_depthwise(layer):
             layer.forward = partial(_depthwise, layer)  # type: ignore[method-assign]
+        elif type(layer) is nn.Conv2d and layer.stride[1] > 1:
+            layer.forward = partial(_strided, layer)  # type: ignore[method-assign]
         elif type(layer) in (nn.BatchNorm2d, BatchNormAct2d) and layer.affine and layer.track_running_stats:
             layer.forward = partial(_normalise, layer)
 
@@ -41,6 +43,14 @@ def _is_plain_depthwise(layer: nn.Conv2d) -> bool:
 
 def _depthwise(layer: nn.Conv2d, inputs: Tensor) -> Tensor:
     return _Depthwise.apply(_channels_last(inputs), layer.weight, layer.stride[0])
+
+
+def _strided(layer: nn.Conv2d, inputs: Tensor) -> Tensor:
+    """On a map one cell wide, oneDNN's bfloat16 code leaves part of the weights' gradient unwritten."""
+    if inputs.shape[3] > 1:
+        return nn.Conv2d.forward(layer, inputs)
+    with torch.autocast("cpu", enabled=False):
+        return nn.Conv2d.forward(layer, inputs.float()).to(inputs.dtype)
 
 
 def _normalise(layer: Any, inputs: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ _SAMPLES = 2  # along each side of a bin
 def as_regions(boxes: Tensor) -> Tensor:
     """Each picture's (N, R, 4) boxes as (N * R, 5) regions."""
     picture = torch.ones_like(boxes[..., :1]).cumsum(0) - 1
-    return torch.cat([picture, boxes], dim=2).flatten(0, 1)
+    return torch.cat([picture, boxes], dim=2).reshape(-1, 5)
 
 
 def roi_pool(features: Tensor, regions: Tensor, stride: int, side: int = SIDE) -> Tensor:
