@@ -19,6 +19,8 @@ COMPARISONS = (
     "lineage",
     "overfeat",
     "runtimes",
+    "cluster",
+    "streaming",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

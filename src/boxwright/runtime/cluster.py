@@ -11,7 +11,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, Future, KilledWorker
+from distributed import Client, KilledWorker
 from distributed.client import ClosedClientError
 
 from boxwright.core.detections import Detections
@@ -93,6 +93,7 @@ class Cluster:
     ) -> None:
         self.client, self.job, self.detector, self.look = client, job, detector, look
         self.processes = processes
+        self.executor = client.get_executor(pure=False)  # fetches each result as soon as it is there
         self.shares_files = True  # until a worker says otherwise
         self.chunk_pictures = 1  # until a chunk has been timed
         self.threads: dict[str, int] = {}  # by worker
@@ -144,9 +145,7 @@ class Cluster:
         if not sources:
             return None
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "4 GB"}):
-            return _Sent(
-                sources, self.client.submit(examine_chunk, Chunk(self.job, pictures), pure=False), size
-            )
+            return _Sent(sources, self.executor.submit(examine_chunk, Chunk(self.job, pictures)), size)
 
     def _pack(self, source: Source | Picture) -> SharedFile | bytes | Picture | None:
         with suppress(OSError, InputError):
