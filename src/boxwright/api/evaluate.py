@@ -3,25 +3,30 @@
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from boxwright.catalog import CATALOG
 from boxwright.core.detections import Detections
 from boxwright.core.errors import InputError, require_choice
 from boxwright.core.files import PathLike, write_atomically
 from boxwright.core.messages import console, counted, say
 from boxwright.core.nms import METHODS, suppress
+from boxwright.datasets.class_folders import open_boxes, open_class_folders
 from boxwright.datasets.dataset import Dataset, Split
 from boxwright.datasets.inventory import stem_key
-from boxwright.datasets.open import open_dataset
 from boxwright.datasets.predictions.joining import find_names, join_predictions, listed
 from boxwright.datasets.predictions.reading import read_predictions
 from boxwright.datasets.predictions.to_coco import encode_results
 from boxwright.datasets.split_names import split_of_name, split_of_path
+from boxwright.datasets.summary import describe
 from boxwright.metrics import nms_sweep
+from boxwright.metrics.accuracy import Classification
 from boxwright.metrics.evaluation import Evaluation
 from boxwright.metrics.evaluator import score
 from boxwright.metrics.predictions import Predictions
@@ -33,6 +38,7 @@ if TYPE_CHECKING:
 
 SPLIT_ORDER = ("test", "val", "train")
 CUT_OFF_SCORE = 0.2  # predictions with no lower score were probably saved with a threshold
+SEEN = "If the model was trained on these pictures, new ones will score lower."
 
 
 @dataclass(frozen=True)
@@ -73,20 +79,23 @@ def evaluate(
     agnostic: bool = False,
     tile: int | None = None,
     runtime: str | None = None,
+    cluster: str | None = None,
     report: PathLike | None = None,
     out: PathLike | None = None,
     format: str | None = None,
     images: PathLike | None = None,
-) -> Evaluation:
+) -> Evaluation | Any:
     """Score `model` or `predictions` on one split: by default test, else val, else train.
 
     The options are `boxwright evaluate`'s, and `predictions` may also be what `predict` returns. Files that
     cannot be read are left out, and named on stderr and in the result's `unreadable`.
+
+    The result is an `Evaluation` or, for a model that learnt from class folders, a `Classification`.
     """
     if (model is None) == (predictions is None):
         raise InputError("give either --model or --predictions" + (", not both" if model is not None else ""))
-    if predictions is not None and (tile is not None or runtime is not None):
-        raise InputError("--tile and --runtime are for running a model, not for --predictions")
+    if predictions is not None and (tile is not None or runtime is not None or cluster is not None):
+        raise InputError("--cluster, --tile and --runtime are for running a model, not for --predictions")
     rules = choose_protocol(protocol, iou, max_detections)
     require_choice("kind of NMS", nms or "greedy", METHODS)
     if threshold is not None and not (0 <= threshold <= 1 if model is not None else math.isfinite(threshold)):
@@ -101,7 +110,27 @@ def evaluate(
         require_new_file(out)
         require_writable(out.parent)
 
-    dataset = open_dataset(data, format=format, images=images, need_pictures=model is not None)
+    if model is not None:
+        from boxwright.api.portable import load_for
+
+        detector = load_for(cluster, model, runtime)
+        if _classifies(detector):
+            for_boxes = {"iou": iou, "max-detections": max_detections, "threshold": threshold, "nms": nms}
+            for_boxes |= {"nms-iou": nms_iou, "tile": tile, "out": out, "agnostic": agnostic or None}
+            for_boxes |= {"protocol": None if rules.name == "coco" else protocol}
+            if given := [name for name, value in for_boxes.items() if value is not None]:
+                raise InputError(f"--{given[0]} is for scoring boxes, but this model is scored by accuracy")
+            dataset = open_class_folders(data, detector.card.model, format, images)
+            trial = _run_model(detector, dataset[splits_to_score(dataset, split)[0]], _Nms(), cluster=cluster)
+            trial.subject = f"{trial.subject} on {dataset.root.name}"
+            trial.notes += [f"{describe(each, dataset.root)}." for each in dataset.findings if not each.error]
+            trial.notes += [SEEN] * (trial.split.name == "train")
+            trial.unreadable[:0] = _label_errors(dataset, trial.split.name)
+            for note in trial.notes:
+                say(note)
+            return _score_classes(trial, report)
+
+    dataset = open_boxes(data, format, images, need_pictures=model is not None)
     if out is not None and dataset.format != "coco":
         raise InputError(
             f"--out writes COCO results, which need the ids of COCO labels, but these are {dataset.format}: "
@@ -110,9 +139,7 @@ def evaluate(
     splits = [_in_coco_order(dataset[name]) for name in splits_to_score(dataset, split)]
     suppression = _Nms(nms or "greedy", nms_iou, agnostic)
     if model is not None:
-        from boxwright.api.load import load
-
-        trial = _run_model(load(model, runtime=runtime), splits[0], suppression, tile, max_detections)
+        trial = _run_model(detector, splits[0], suppression, tile, max_detections, cluster)
     elif predictions is not None:
         wants_nms = nms is not None or nms_iou is not None or agnostic
         trial = _read_predictions(
@@ -137,9 +164,11 @@ def evaluate(
 
 def report_on(
     split: Split, detector: "Detector", path: PathLike, history: Sequence[Mapping[str, float | None]] = ()
-) -> Evaluation:
+) -> Evaluation | Classification:
     """Score a newly trained `detector` on `split`, and write the run's report."""
     trial = _run_model(detector, _in_coco_order(split), _Nms())
+    if _classifies(detector):
+        return _score_classes(trial, path, history)
     evaluation = _score(trial)
     _write_report(path, evaluation, trial, history)
     return evaluation
@@ -155,6 +184,10 @@ def splits_to_score(dataset: Dataset, wanted: str | None) -> list[str]:
     return [name]
 
 
+def _classifies(detector: "Detector") -> bool:
+    return detector.card.model in CATALOG and CATALOG[detector.card.model].labels == "classes"
+
+
 def _in_coco_order(split: Split) -> Split:
     """Pictures by id, which is how pycocotools orders boxes with tied scores."""
     order = sorted(range(len(split)), key=lambda index: (isinstance(split.ids[index], str), split.ids[index]))
@@ -162,11 +195,16 @@ def _in_coco_order(split: Split) -> Split:
 
 
 def _run_model(
-    detector: "Detector", split: Split, nms: _Nms, tile: int | None = None, max_detections: int | None = None
+    detector: "Detector",
+    split: Split,
+    nms: _Nms,
+    tile: int | None = None,
+    max_detections: int | None = None,
+    cluster: str | None = None,
 ) -> _Trial:
     from rich.progress import track
 
-    from boxwright.runtime.batch import read_ahead
+    from boxwright.runtime.batch import ask, examine_all
     from boxwright.runtime.detector import MAX_DETECTIONS, SCORING_THRESHOLD
     from boxwright.runtime.tiling import TiledDetector
 
@@ -181,24 +219,24 @@ def _run_model(
         return replace(found, labels=labels[found.labels], names=split.names)[labels[found.labels] >= 0]
 
     readable, unreadable, results, candidates = [], [], [], list[Detections]()
-    pictures = read_ahead(detector, split.paths)
+    look = partial(ask, "candidates", threshold=SCORING_THRESHOLD)
+    if isinstance(detector, TiledDetector):  # each tile has its own NMS, so none can be redone afterwards
+        options = {"nms": nms.method, "nms_iou": nms_iou, "agnostic": nms.agnostic}
+        look = partial(ask, "detect", threshold=SCORING_THRESHOLD, max_detections=None, **options)
     hidden = not console().is_terminal
-    for index, picture in enumerate(
-        track(pictures, "scoring", len(split), console=console(), transient=True, disable=hidden)
-    ):
-        if isinstance(picture, InputError):
-            unreadable.append(str(picture))
-            continue
-        if isinstance(detector, TiledDetector):  # each tile has its own NMS, so none can be redone afterwards
-            options = {"nms": nms.method, "nms_iou": nms_iou, "agnostic": nms.agnostic}
-            found = detector.detect(picture, threshold=SCORING_THRESHOLD, max_detections=None, **options)
-        else:
-            found = detector.candidates(picture, SCORING_THRESHOLD)
-            if len(candidates) < nms_sweep.MOST_PICTURES:
-                candidates.append(relabelled(found))
-            found = suppress(found, nms.method, nms_iou, nms.agnostic, SCORING_THRESHOLD)[:most]
-        readable.append(index)
-        results.append(relabelled(found))
+    with closing(examine_all(detector, look, split.paths, cluster)) as outcomes:
+        for index, found in enumerate(
+            track(outcomes, "scoring", len(split), console=console(), transient=True, disable=hidden)
+        ):
+            if isinstance(found, InputError):
+                unreadable.append(str(found))
+                continue
+            if not isinstance(detector, TiledDetector):
+                if len(candidates) < nms_sweep.MOST_PICTURES:
+                    candidates.append(relabelled(found))
+                found = suppress(found, nms.method, nms_iou, nms.agnostic, SCORING_THRESHOLD)[:most]
+            readable.append(index)
+            results.append(relabelled(found))
     if not readable:
         raise InputError(f"no picture of the {split.name} split could be read: {unreadable[0]}")
     return _Trial(
@@ -275,7 +313,7 @@ def _notes_on_data(dataset: Dataset, trial: _Trial, by_model: bool) -> list[str]
     if others:
         notes.append(f"Reading the labels gave {counted(others, 'finding')}; `boxwright check` lists them.")
     if by_model and trial.split.name == "train":
-        notes.append("If the model was trained on these pictures, new ones will score lower.")
+        notes.append(SEEN)
     return notes
 
 
@@ -288,6 +326,20 @@ def _score(trial: _Trial, **rules: Any) -> Evaluation:
     if trial.unreadable:
         evaluation.notes.append(f"Left out as unreadable: {listed(trial.unreadable, 3, '; ')}.")
     return evaluation
+
+
+def _score_classes(
+    trial: _Trial, report: PathLike | None, history: Sequence[Mapping[str, float | None]] = ()
+) -> Classification:
+    split, found = trial.split, [trial.found.detections(picture) for picture in range(len(trial.found))]
+    result = Classification(
+        split.names, split.annotations.labels, found, split.name, split.paths, trial.notes, trial.unreadable
+    )
+    if report is not None:
+        from boxwright.report.accuracy_page import write_accuracy_report
+
+        write_accuracy_report(report, result, split, trial.subject, history)
+    return result
 
 
 def _write_report(

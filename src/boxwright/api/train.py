@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,18 +12,20 @@ import msgspec
 
 from boxwright.api.evaluate import report_on
 from boxwright.api.load import load
+from boxwright.api.teams import join_team, leaders_result
 from boxwright.catalog import CATALOG, HUB_PREFIX, Entry, find_entry
 from boxwright.core.card import Card
 from boxwright.core.errors import InputError
 from boxwright.core.files import PathLike, write_atomically
 from boxwright.core.messages import counted, say
 from boxwright.core.request import Request, gather_settings
+from boxwright.datasets.class_folders import open_boxes, open_class_folders, summarise_classes
 from boxwright.datasets.dataset import Dataset, Split
-from boxwright.datasets.open import open_dataset
 from boxwright.datasets.summary import describe, summarise
 from boxwright.runtime.detector import Detector
 from boxwright.runtime.model_files import CHECKPOINT_FILE, WEIGHTS_FILE, find_model_file, read_metadata
-from boxwright.runtime.run_folder import METRICS_FILE, REPORT_FILE, choose_folder, claimed
+from boxwright.runtime.run_folder import METRICS_FILE, REPORT_FILE, choose_folder, claimed, numbered_folder
+from boxwright.runtime.team import one_voice
 
 DEFAULT_MODEL = "sprint"
 
@@ -67,6 +70,7 @@ def train(
     return load(result["run"])
 
 
+@one_voice()
 def run_training(
     data: PathLike | Dataset,
     request: Request,
@@ -78,26 +82,29 @@ def run_training(
     started = time.monotonic()
     entry, start = _entry_and_start(request.model or DEFAULT_MODEL)
     request = replace(request, model=entry.name) if start else request
-    if not (entry.is_network or format or images or isinstance(data, Dataset)):
-        from boxwright.classical.crops import open_crops
-
-        data = open_crops(data) or data
-    dataset = open_dataset(data, format=format, images=images)
-    if not request.skip_broken:
+    if request.resume and not request.model:
+        entry = _resumed_entry(data, out) or entry
+    dataset = _open_for(entry, data, format, images)
+    if not request.skip_broken and entry.labels == "boxes":
         _require_readable_labels(dataset)
-    folder = choose_folder(out, dataset.root, request.resume, request.overwrite)
+    team = join_team(request.device)
+    folder = team.decide(lambda: choose_folder(out, dataset.root, request.resume, request.overwrite))
     if request.resume:
-        entry = find_entry(Card.from_metadata(read_metadata(folder / CHECKPOINT_FILE), folder).model)
-    say(summarise(dataset))
+        entry = _entry_of(folder / CHECKPOINT_FILE)
+    say(summarise_classes(dataset) if entry.labels == "classes" else summarise(dataset))
 
-    with claimed(folder):
+    if team.size > 1 and not entry.is_network:
+        raise InputError(f"{entry.name} is no network, and trains in one process: run it without torchrun")
+    with claimed(folder) if team.leads else nullcontext():
         kind = entry.implementation("training")
         if entry.is_network:
             from boxwright.training.run import train_network
 
             outcome = train_network(
-                entry.name, kind, entry.settings, dataset, request, folder, started, start
+                entry.name, kind, entry.settings, dataset, request, folder, started, start, team
             )
+            if not team.leads:
+                return leaders_result(team), outcome.validation
         else:
             from boxwright.classical.run import train_classical
 
@@ -116,8 +123,29 @@ def run_training(
         write_atomically(folder / METRICS_FILE, msgspec.json.format(msgspec.json.encode(metrics)) + b"\n")
     if not outcome.complete:
         say(f"{folder} holds a usable model. Repeat the command with --resume to go on training it.")
-        raise KeyboardInterrupt
-    return {"run": str(folder), "splits": list(dataset)} | metrics, outcome.validation
+    return leaders_result(team, {"run": str(folder), "splits": list(dataset)} | metrics), outcome.validation
+
+
+def _open_for(entry: Entry, data: PathLike | Dataset, format: str | None, images: PathLike | None) -> Dataset:
+    """The kind of labels that `entry` learns from."""
+    if entry.labels == "classes":
+        return open_class_folders(data, entry.name, format, images)
+    if not (entry.is_network or format or images or isinstance(data, Dataset)):
+        from boxwright.classical.crops import open_crops
+
+        data = open_crops(data) or data
+    return open_boxes(data, format, images)
+
+
+def _entry_of(file: Path) -> Entry:
+    return find_entry(Card.from_metadata(read_metadata(file), file).model)
+
+
+def _resumed_entry(data: PathLike | Dataset, out: PathLike | None) -> Entry | None:
+    """The row of the run to resume, which decides how the data is read."""
+    root = data.root if isinstance(data, Dataset) else Path(data).expanduser()
+    folder = numbered_folder("run", root, latest=True) if out is None else Path(out).expanduser()
+    return _entry_of(folder / CHECKPOINT_FILE) if (folder / CHECKPOINT_FILE).is_file() else None
 
 
 def _entry_and_start(model: str) -> tuple[Entry, Path | None]:
@@ -131,7 +159,7 @@ def _entry_and_start(model: str) -> tuple[Entry, Path | None]:
         return find_entry(model), None
     file = find_model_file(path, (WEIGHTS_FILE, CHECKPOINT_FILE))
     if file.suffix.lower() == ".safetensors":
-        entry = find_entry(Card.from_metadata(read_metadata(file), file).model)
+        entry = _entry_of(file)
         if entry.is_network:
             return entry, file
     raise InputError(f"{file}: training goes on only from a network's run folder or .safetensors file")

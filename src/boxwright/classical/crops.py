@@ -5,23 +5,16 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from boxwright.core.annotations import Annotations
-from boxwright.core.boxes import box_area
-from boxwright.core.errors import InputError
 from boxwright.core.files import PathLike
-from boxwright.datasets.dataset import Dataset, Finding, Split
+from boxwright.datasets.class_folders import Labelled, measured, split_of
+from boxwright.datasets.dataset import Dataset, Finding
 from boxwright.datasets.inventory import Inventory, label_key, stem_key
 from boxwright.datasets.split_names import SPLITS, split_of_name
-from boxwright.media.headers import picture_size
 
 _POSITIVE = frozenset({"p", "pos", "positive", "positives"})
 _NEGATIVE = frozenset({"n", "neg", "negative", "negatives", "background", "backgrounds", "bg"})
 _FILLER = frozenset({"image", "images", "img", "imgs", "crop", "crops", "samples", "examples", "pictures"})
 UNNAMED = "object"
-
-Labelled = tuple[str, tuple[int, int], Sequence[Sequence[float]], int]  # path, size, boxes, and their class
 
 
 def open_crops(folder: PathLike) -> Dataset | None:
@@ -56,14 +49,9 @@ def open_crops(folder: PathLike) -> Dataset | None:
     ]
     rows: dict[str, list[Labelled]] = {split: [] for split in SPLITS}
     for path, split, name in files:
-        try:
-            size = picture_size(path)
-        except InputError as error:
-            findings.append(Finding(path, "unreadable-picture", str(error).removeprefix(f"{path}: ")))
-            continue
-        rows[split].append(
-            (path, size, [], 0) if name is None else (path, size, [(0, 0, *size)], names.index(name))
-        )
+        if size := measured(path, findings):
+            boxes, label = ([], 0) if name is None else ([(0, 0, *size)], names.index(name))
+            rows[split].append((path, size, boxes, label))
     splits = {split: split_of(split, names, pictures) for split, pictures in rows.items() if pictures}
     return Dataset(Path(root), "crops", names, list(range(len(names))), splits, findings)
 
@@ -86,15 +74,3 @@ def _role(parts: Sequence[str]) -> tuple[str, str | None] | None:
 
 def _is_filler(word: str) -> bool:
     return word.casefold() in _POSITIVE | _FILLER or split_of_name(word) is not None
-
-
-def split_of(name: str, names: Sequence[str], pictures: Sequence[Labelled]) -> Split:
-    """A split of pictures that each hold boxes of one class."""
-    paths, sizes, boxes, labels = zip(*pictures, strict=True)
-    counts = [len(each) for each in boxes]
-    corners = np.array([box for each in boxes for box in each], float).reshape(-1, 4)
-    no = np.zeros(len(corners), bool)
-    truth = Annotations(
-        np.cumsum([0, *counts]), corners, np.repeat(labels, counts), box_area(corners), no, no
-    )
-    return Split(name, names, paths, [Path(path).stem for path in paths], np.array(sizes), truth)

@@ -46,6 +46,7 @@ def train(
     """Train a detector on a folder of labelled pictures."""
     from boxwright.api.train import run_training
     from boxwright.core.request import Request, gather_settings
+    from boxwright.runtime.team import launched_as
 
     request = Request(
         model=model,
@@ -61,11 +62,14 @@ def train(
         skip_broken=skip_broken,
     )
     result, _ = run_training(data, request, out, format, images)
+    if launched_as()[0]:  # under torchrun, the first process prints for all
+        return
     if json:
         print_json(result)
         return
     run = result["run"]
-    print(f"Validation AP {result['AP']:.3f}, AP50 {result['AP50']:.3f}, after {clock(result['seconds'])}.")
+    scores = ", ".join(f"{name} {result[name]:.3f}" for name in ("AP", "AP50", "accuracy") if name in result)
+    print(f"Validation {scores}, after {clock(result['seconds'])}.")
     print(f"  where it fails   {Path(run, 'report.html')}")
     print(f"  use it           boxwright predict PICTURES --model {quote(run)} --draw drawn")
     if "test" in result["splits"]:

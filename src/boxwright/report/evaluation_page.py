@@ -53,7 +53,7 @@ def write_evaluation_report(
         first_ap=advice.first_ap_name(evaluation),
         titles=advice.KIND_TITLES,
         meanings=advice.KIND_MEANINGS,
-        training_charts=_training_charts(history),
+        training_charts=training_charts(history, ("AP", "AP50")),
         learnt=learnt and base64.b64encode(learnt).decode(),
         shown=shown,
         colours=COLOURS if len(shown) <= COLOURS else 0,
@@ -67,13 +67,13 @@ def write_evaluation_report(
             },
         },
         nms_chart=_nms_chart(sweep, nms_iou) if sweep else None,
-        confusion=_confusion_table(evaluation),
+        confusion=confusion_table(evaluation.mistakes.confusion, evaluation.names),
         figures=figures,
         filter_classes=[(label, evaluation.names[label]) for label in labels_shown(figures)],
     )
 
 
-def _training_charts(history: History) -> list[Chart]:
+def training_charts(history: History, scores: Sequence[str]) -> list[Chart]:
     if not history:
         return []
 
@@ -83,7 +83,9 @@ def _training_charts(history: History) -> list[Chart]:
 
     return [
         Chart("Training loss", "epoch", [line("loss", "series-0")]),
-        Chart("Validation score", "epoch", [line("AP", "series-0"), line("AP50", "series-1")], y_end=1),
+        Chart(
+            "Validation score", "epoch", [line(key, f"series-{n}") for n, key in enumerate(scores)], y_end=1
+        ),
     ]
 
 
@@ -127,18 +129,19 @@ def _nms_chart(sweep: Mapping[float, Counts], nms_iou: float | None) -> Chart:
     return Chart("Precision and recall against the NMS limit", "NMS overlap limit", lines, 1, 1, nms_iou)
 
 
-def _confusion_table(evaluation: Evaluation) -> dict[str, Any]:
+def confusion_table(
+    confusion: Mapping[tuple[str | None, str | None], int], classes: Sequence[str], with_none: bool = True
+) -> dict[str, Any]:
     """The classes to show, with None last, and each row as (count, share of the row)."""
-    confusion = evaluation.mistakes.confusion
     errors: Counter[str | None] = Counter()
     totals: Counter[str | None] = Counter()
     for (true, predicted), count in confusion.items():
         totals[true] += count
         for name in (true, predicted):
             errors[name] += count * (true != predicted)
-    present = [name for name in evaluation.names if name in errors]
+    present = [name for name in classes if name in errors]
     chosen = set(sorted(present, key=lambda name: -errors[name])[:MOST_CONFUSED])
-    names = [*(name for name in present if name in chosen), None]
+    names = [*(name for name in present if name in chosen), *[None] * with_none]
     rows = [
         [(count := confusion.get((true, said), 0), count / max(totals[true], 1)) for said in names]
         for true in names

@@ -3,12 +3,15 @@
 from rich.cells import cell_len
 
 from boxwright.core.messages import counted, printable
+from boxwright.metrics.accuracy import Classification
 from boxwright.metrics.evaluation import Evaluation
 from boxwright.report.advice import KIND_TITLES, first_ap_name, headline, next_steps
 from boxwright.report.wording import fraction, shorten
 
 
-def as_text(evaluation: Evaluation) -> str:
+def as_text(evaluation: Evaluation | Classification) -> str:
+    if isinstance(evaluation, Classification):
+        return _accuracy_as_text(evaluation)
     scores, mistakes, counts = evaluation.scores, evaluation.mistakes, evaluation.counts
     interval = " (95% interval {:.3f} to {:.3f})".format(*evaluation.interval) if evaluation.interval else ""
     columns = ("objects", "AP", "AP50", "TP", "FP", "FN", "precision", "recall", "F1", "best_threshold")
@@ -34,6 +37,20 @@ def as_text(evaluation: Evaluation) -> str:
             _table([["mistake", "cases", f"{first_ap_name(evaluation)} gain if fixed"], *kinds]),
             printable(f"Next: {step.title}. {step.reason}"),
         ]
+    )
+
+
+def _accuracy_as_text(result: Classification) -> str:
+    columns = ("pictures", "accuracy", "precision")
+    classes = [
+        [printable(shorten(name, 40)), *(_cell(row[column]) for column in columns)]
+        for name, row in result.classes.items()
+    ]
+    return (
+        f"{result.split} split, {counted(len(result.truth), 'picture')}\n"
+        + "Accuracy: {:.3f} (95% interval {:.3f} to {:.3f}); ".format(result.accuracy, *result.interval)
+        + f"{fraction(result.scores['balanced_accuracy'])} if each class counts equally\n\n"
+        + _table([["class", *columns], *classes])
     )
 
 

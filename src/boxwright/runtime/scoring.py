@@ -8,23 +8,34 @@ from boxwright.core.card import Card
 from boxwright.core.errors import InputError
 from boxwright.datasets.dataset import Split
 from boxwright.media.pictures import Picture
+from boxwright.metrics.accuracy import Classification
 from boxwright.metrics.evaluator import score
 from boxwright.runtime.detector import SCORING_THRESHOLD, Detector
 
 
-def scored_card(detector: Detector, split: Split, pictures: Iterable[Picture | InputError | None]) -> Card:
+def scored_card(
+    detector: Detector,
+    split: Split,
+    pictures: Iterable[Picture | InputError | None],
+    classifies: bool = False,
+) -> Card:
     """The card with the scores on `split`, and the threshold that gives the best F1 there.
 
-    `pictures` has an item for each of the split's; those that could not be read are left out.
+    `pictures` has an item for each of the split's; those that could not be read are left out. A model that
+    `classifies` whole pictures is scored by accuracy, and its threshold is 0: it always answers.
     """
     found = {
-        index: detector.detect(picture, threshold=SCORING_THRESHOLD)
+        index: detector.detect(picture, threshold=0 if classifies else SCORING_THRESHOLD)
         for index, picture in enumerate(pictures)
         if isinstance(picture, Picture)
     }
     if not found:
         raise InputError(f"no validation picture can be read, starting with {split.paths[0]}")
-    result = score(split.annotations.subset(list(found)), list(found.values()), detector.names)
+    truth = split.annotations.subset(list(found))
+    if classifies:
+        answers = Classification(split.names, truth.labels, list(found.values()))
+        return msgspec.structs.replace(detector.card, scores=answers.scores, threshold=0.0)
+    result = score(truth, list(found.values()), detector.names)
     return msgspec.structs.replace(
         detector.card, scores=dict(result.scores), threshold=float(result.best_threshold)
     )

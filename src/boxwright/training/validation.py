@@ -24,7 +24,7 @@ class Validator:
             raise InputError(f"no validation picture can be read, starting with {split.paths[0]}")
 
     def scored(self, network: Network, card: Card) -> Card:
-        """`card` with the network's scores, and the threshold that gives it the best F1."""
+        """`card` with the network's scores, and its recommended threshold."""
         pictures = (self.pictures[index] for index in range(len(self.split)))
         detector = NetworkDetector(card, torch_engine(network, cache_proposals=True))
-        return scored_card(detector, self.split, pictures)
+        return scored_card(detector, self.split, pictures, getattr(network, "classifies", False))
