@@ -5,7 +5,18 @@ from typing import Annotated
 
 import typer
 
-from boxwright.cli.options import Agnostic, Data, Format, Images, Json, NmsIou, Runtime, Tile, print_json
+from boxwright.cli.options import (
+    Agnostic,
+    Cluster,
+    Data,
+    Format,
+    Images,
+    Json,
+    NmsIou,
+    Runtime,
+    Tile,
+    print_json,
+)
 from boxwright.core.errors import InputError
 from boxwright.core.messages import counted, say
 
@@ -41,6 +52,7 @@ def evaluate(
     agnostic: Agnostic = False,
     tile: Tile = None,
     runtime: Runtime = None,
+    cluster: Cluster = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write an HTML page that shows the mistakes.")
     ] = None,
@@ -69,6 +81,7 @@ def evaluate(
         agnostic=agnostic,
         tile=tile,
         runtime=runtime,
+        cluster=cluster,
         report=report,
         out=out,
         format=format,
