@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PHOTO = $$($(BIN)/python -c "import skimage.data as d; print(d.data_dir)")/coffee.png
 
-.PHONY: setup demo test peers benchmarks
+.PHONY: setup demo test wheel peers benchmarks
 
 setup: .venv/.installed
 
@@ -21,6 +21,10 @@ test: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest
+
+# Builds the wheel, and trains and predicts with it in an empty environment.
+wheel: setup
+	$(BIN)/python .ci/check_wheel.py
 
 # The peers get an environment of their own: none is a dependency of boxwright.
 peers: .venv-peers/.installed
