@@ -16,7 +16,8 @@ from pathlib import Path
 from benchmarks.harness import Row, in_own_process
 
 PICTURES, DISTINCT, SIZE = 20_000, 200, (640, 480)
-WARM_UP, STEPS = 16, 96  # multiples of the number of batches that are made together
+VALIDATION = 500  # as many as training ever caches
+WARM_UP, STEPS = 16, 80  # multiples of the number of batches that are made together
 
 
 def train_briefly(data: str, out: str) -> tuple[float, float]:
@@ -46,10 +47,12 @@ def run(scratch: Path) -> list[Row]:
     few, many = scratch / "few", scratch / "many"
     generate_shapes(few, {"train": DISTINCT, "val": 20}, SIZE)
     shutil.copytree(few, many, copy_function=os.link)
-    for number in range(DISTINCT, PICTURES):
-        for part, suffix in (("images", ".jpg"), ("labels", ".txt")):
-            original = few / "train" / part / f"train-{number % DISTINCT:03d}{suffix}"
-            os.link(original, many / "train" / part / f"train-{number}{suffix}")
+    for split, count in (("train", PICTURES), ("val", VALIDATION)):
+        for part in ("images", "labels"):
+            originals = sorted((few / split / part).iterdir())
+            for number in range(len(originals), count):
+                original = originals[number % len(originals)]
+                os.link(original, many / split / part / f"copy-{number}{original.suffix}")
     (cached, cached_peak), (streamed, peak) = (
         in_own_process(train_briefly, data, f"{data}-run") for data in (few, many)
     )

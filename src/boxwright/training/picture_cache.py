@@ -24,6 +24,8 @@ class PictureCache:
         self.unreadable: dict[int, str] = {}  # and why
         self.speaks, self._lock = True, threading.Lock()
         needed = np.cumsum(3 * size**2 * split.sizes.min(axis=1) / split.sizes.max(axis=1))
+        if needed[-1] > 4 * limit:  # most are decoded again anyway, so memory buys little time
+            limit //= 2
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             kept = pool.map(self._read, range(np.searchsorted(needed, limit, side="right")))
             self._kept: Sequence[Picture | None] = list(kept)
