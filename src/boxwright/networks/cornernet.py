@@ -62,7 +62,7 @@ class CornerHead(nn.Module):
 
 
 class CornerNet(Network):
-    recipe = Recipe(epochs=20, fewest_steps=600, checks=(0.5, 0.8))
+    recipe = Recipe(epochs=20, fewest_steps=500, checks=(0.5, 0.8))
     nms_iou = 0.5
 
     def __init__(

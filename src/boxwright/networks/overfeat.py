@@ -58,7 +58,7 @@ def window_head(channels: int, width: int, last: nn.Conv2d) -> nn.Sequential:
 
 class OverFeat(Network):
     recipe = Recipe(
-        epochs=20, fewest_steps=600, stages=(0.65, 1.0), checks=(0.9,), rate=3e-3, backbone_rate=5e-4
+        epochs=20, fewest_steps=500, stages=(0.65, 1.0), checks=(0.9,), rate=3e-3, backbone_rate=5e-4
     )
     nms_iou = 1.0  # `forward` has merged the boxes
 
@@ -88,7 +88,7 @@ class OverFeat(Network):
         self.regressor = window_head(channels, width, output(nn.Conv2d(width, 4, 1)))
 
     def scan(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
-        """The (1, A, 4) windows of one scale, and for each its box's offsets and its logits: (N, A, 5 + C)."""
+        """The (1, A, 4) windows of one scale, and the (N, A, 5 + C) offsets and logits of each."""
         with torch.set_grad_enabled(torch.is_grad_enabled() and self.stage == CLASSIFYING):
             (features,) = self.backbone(pictures)
             centres = Grid([features], [STRIDE]).centres
