@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.detector import trained_run
 from benchmarks.harness import DATA, Row
 
-ALONE_SECONDS = 16  # one thread's share of the work, which keeps the comparison under a minute anywhere
+ALONE_SECONDS = 18  # one thread's share of the work, which keeps the comparison under a minute anywhere
 ONE_THREAD = {"ORT_INTRA_OP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 
 

@@ -94,7 +94,7 @@ def predict(
         detector = SomeClasses(detector, _labels_of(classes, detector.names))
     if tile is not None:
         detector = TiledDetector(detector, tile)
-    options = {"threshold": threshold, "nms": nms, "nms_iou": nms_iou, "agnostic": agnostic}
+    options: dict[str, Any] = {"threshold": threshold, "nms": nms, "nms_iou": nms_iou, "agnostic": agnostic}
     if max_detections is not None:
         options["max_detections"] = max_detections
     job = Prediction(detector, partial(ask, "detect", **options), stride, drawings)

@@ -4,6 +4,7 @@ Pictures go out in chunks, a few for each worker thread at a time. Dask redoes a
 chunk's results are taken exactly once, when its turn comes.
 """
 
+import asyncio
 import logging
 import os
 import re
@@ -22,6 +23,7 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import Client, KilledWorker
 from distributed.client import ClosedClientError
+from distributed.utils import silence_logging_cmgr
 
 from boxwright.core.detections import Detections
 from boxwright.core.errors import FailureError, InputError
@@ -51,9 +53,7 @@ def open_cluster(address: str, detector: Detector, look: Look) -> Iterator["Clus
             f"a loaded model of this kind cannot be sent to a cluster ({error}): give its file or run folder"
         ) from error
     with ExitStack() as stack:
-        log = logging.getLogger("distributed")
-        stack.callback(log.setLevel, log.level)
-        log.setLevel(logging.CRITICAL)  # what matters arrives as an exception, and is said once
+        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # what matters arrives as an exception
         scheduler: Any = address
         processes: list[Popen] = []
         if local := _LOCAL.fullmatch(address):
@@ -93,7 +93,6 @@ class Cluster:
     ) -> None:
         self.client, self.job, self.detector, self.look = client, job, detector, look
         self.processes = processes
-        self.executor = client.get_executor(pure=False)  # fetches each result as soon as it is there
         self.shares_files = True  # until a worker says otherwise
         self.chunk_pictures = 1  # until a chunk has been timed
         self.threads: dict[str, int] = {}  # by worker
@@ -112,8 +111,8 @@ class Cluster:
                     yield from self._receive(sent.popleft())
                 else:
                     return
-        except (CancelledError, ClosedClientError, OSError) as error:
-            raise FailureError(f"the connection to the Dask scheduler was lost ({error})") from error
+        except (CancelledError, asyncio.CancelledError, ClosedClientError, OSError) as error:
+            raise FailureError("the connection to the Dask scheduler was lost") from error
 
     def _has_room(self, sent: Sequence[_Sent]) -> bool:
         self._count_workers()
@@ -144,8 +143,17 @@ class Cluster:
                 break
         if not sources:
             return None
+        running = self._run(Chunk(self.job, pictures))
+        return _Sent(sources, asyncio.run_coroutine_threadsafe(running, self.client.loop.asyncio_loop), size)
+
+    async def _run(self, chunk: Chunk) -> Any:
+        """Runs in the client's thread, so a result is fetched as soon as it is there.
+
+        In the main thread, the finaliser of Dask's future would now and then swallow a Ctrl-C.
+        """
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "4 GB"}):
-            return _Sent(sources, self.executor.submit(examine_chunk, Chunk(self.job, pictures)), size)
+            future = self.client.submit(examine_chunk, chunk, pure=False)
+        return await future
 
     def _pack(self, source: Source | Picture) -> SharedFile | bytes | Picture | None:
         with suppress(OSError, InputError):

@@ -73,7 +73,7 @@ def examine_chunk(chunk: Chunk) -> tuple[list[Any], float] | None:
 
     The whole answer is None if this worker does not have the client's files.
     """
-    detector, look = get_worker().plugins[chunk.job].open()  # type: ignore[attr-defined]
+    detector, look = get_worker().plugins[chunk.job].open()
     from boxwright.runtime.sources import file_stamp
 
     if any(isinstance(each, SharedFile) and file_stamp(each.path) != each.stamp for each in chunk.pictures):

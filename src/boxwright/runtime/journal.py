@@ -57,7 +57,7 @@ class Journal:
 
     def put(self, key: bytes, found: Detections) -> None:
         arrays = found.boxes, found.scores, found.labels
-        columns = [array.astype(kind).tobytes() for array, kind in zip(arrays, _COLUMNS, strict=True)]
+        columns = [np.asarray(array, kind).tobytes() for array, kind in zip(arrays, _COLUMNS, strict=True)]
         packed = msgspec.msgpack.encode([*columns, int(found.width), int(found.height)])
         self.database.execute("insert or replace into results values (?, ?, ?)", [self.job, key, packed])
 

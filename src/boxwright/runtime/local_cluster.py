@@ -13,8 +13,8 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO, cast
 
 import dask
 from distributed import LocalCluster, Security, Worker
@@ -40,6 +40,8 @@ def local_cluster(workers: int) -> Iterator[tuple[LocalCluster, list[subprocess.
     """
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="boxwright-"))
+        # Started first, so that they import while the scheduler starts.
+        processes = [stack.enter_context(_worker_process()) for _ in range(workers)]
         with dask.config.set(_SETTINGS):
             cluster = LocalCluster(
                 n_workers=0,
@@ -52,22 +54,24 @@ def local_cluster(workers: int) -> Iterator[tuple[LocalCluster, list[subprocess.
         stack.enter_context(cluster)
         keys = {name: getattr(cluster.security, name) for name in _KEYS}
         orders = {"scheduler": cluster.scheduler_address, "scratch": scratch, "keys": keys}
-        yield cluster, [stack.enter_context(_worker_process(orders)) for _ in range(workers)]
+        for process in processes:
+            stack.callback(process.kill)  # before the scheduler closes, which would wait for them
+            with suppress(BrokenPipeError):  # the client notices a worker that has died
+                cast(IO[bytes], process.stdin).write(json.dumps(orders).encode() + b"\n")
+        yield cluster, processes
 
 
 @contextmanager
-def _worker_process(orders: dict[str, Any]) -> Iterator[subprocess.Popen]:
+def _worker_process() -> Iterator[subprocess.Popen]:
     with subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,  # unlike arguments, hidden from other users
+        bufsize=0,
         stdout=subprocess.DEVNULL,
         env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
         start_new_session=True,  # Ctrl-C is for the client to handle
     ) as process:
         try:
-            assert process.stdin is not None
-            process.stdin.write(json.dumps(orders).encode() + b"\n")
-            process.stdin.flush()
             yield process
         finally:
             process.kill()
@@ -92,7 +96,7 @@ async def _work(scheduler: str, scratch: str, keys: dict[str, str]) -> None:
 
 
 if __name__ == "__main__":
-    _orders = json.loads(sys.stdin.readline())
+    _orders = json.loads(sys.stdin.readline() or sys.exit())
     threading.Thread(target=_end_with_parent, daemon=True).start()
     logging.disable(logging.CRITICAL)  # a task's errors reach the client as exceptions
     with dask.config.set(_SETTINGS):

@@ -77,7 +77,10 @@ def find_inputs(sources: Sources, skip: Iterable[Path] = ()) -> list[Input]:
             inputs[position] = Input(content, "picture", None, f"picture-{position + 1}")
     if not inputs:
         raise InputError("nothing to predict on: name a picture, a folder, a video or a camera")
-    return _with_stems(list(inputs.values()))
+    listed = list(inputs.values())
+    del inputs  # a million keys are worth freeing
+    _give_stems(listed)
+    return listed
 
 
 def _expand(text: str, skipped: set[str]) -> list[Input]:
@@ -204,12 +207,11 @@ def shared_folder(files: Iterable[str]) -> str:
     return os.path.commonpath(list(folders)) if on_one_drive else ""
 
 
-def _with_stems(inputs: list[Input]) -> list[Input]:
+def _give_stems(inputs: list[Input]) -> None:
     """Files keep their path below the folder they all share; what still clashes gets a number."""
     shared = shared_folder(item.source for item in inputs if item.is_file)
     last_number: dict[str, int] = {}  # by folded stem, since many file systems ignore case
-    named = []
-    for item in inputs:
+    for position, item in enumerate(inputs):
         wanted = item.stem
         if item.is_file:
             below = os.path.abspath(item.source)[len(shared) :].lstrip(os.sep)
@@ -219,5 +221,4 @@ def _with_stems(inputs: list[Input]) -> list[Input]:
             last_number[wanted.casefold()] += 1
             stem = f"{wanted}-{last_number[wanted.casefold()]}"
         last_number[stem.casefold()] = 1
-        named.append(replace(item, stem=stem))
-    return named
+        inputs[position] = replace(item, stem=stem)

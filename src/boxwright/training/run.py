@@ -40,7 +40,7 @@ from boxwright.training.validation import Validator
 
 def train_network(
     name: str,
-    kind: type[Network],
+    kind: Any,  # a subclass of Network, whose constructor has settings of its own
     settings: Mapping[str, Any],
     dataset: Dataset,
     request: Request,
@@ -119,7 +119,7 @@ def train_network(
     return Outcome(validation, state.history, details, complete)
 
 
-def _continued(kind: type[Network], start: Path, asked: Mapping[str, Any], names: Sequence[str]) -> Network:
+def _continued(kind: Any, start: Path, asked: Mapping[str, Any], names: Sequence[str]) -> Network:
     """A network for `names` with the weights in `start`."""
     card = Card.from_metadata(read_metadata(start), start)
     earlier = load_network(kind, card, start)
