@@ -58,6 +58,8 @@ def local_cluster(workers: int) -> Iterator[tuple[LocalCluster, list[subprocess.
             stack.callback(process.kill)  # before the scheduler closes, which would wait for them
             with suppress(BrokenPipeError):  # the client notices a worker that has died
                 cast(IO[bytes], process.stdin).write(json.dumps(orders).encode() + b"\n")
+        # Killing the workers cuts off requests that are under way, of which asyncio would complain.
+        stack.callback(cluster.loop.asyncio_loop.set_exception_handler, lambda loop, problem: None)
         yield cluster, processes
 
 
