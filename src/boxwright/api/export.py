@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from boxwright.api.load import RUNTIMES, catalog_entry, model_file, open_exported
+from boxwright.api.load import RUNTIMES, catalog_entry, load, model_file, open_exported
 from boxwright.catalog import find_entry
 from boxwright.core.card import Card
 from boxwright.core.errors import InputError, require_choice, require_extra
@@ -155,6 +155,7 @@ def _in_int8(
     from boxwright.exporting.int8 import is_quantised, quantise
     from boxwright.exporting.parity import ExportMismatchError, checked
     from boxwright.exporting.wrapping import wrap
+    from boxwright.training.tiles import sample_tiles
 
     if is_quantised(bare):
         raise InputError("this model is in INT8 already: export from its run folder")
@@ -166,10 +167,12 @@ def _in_int8(
 
         def opened(graph: "onnx.ModelProto", name: str) -> Detector:
             Path(scratch, name).write_bytes(wrap(graph, card, raw).SerializeToString())
-            return open_exported(Path(scratch, name), runtime)
+            return load(Path(scratch, name), runtime=runtime)
 
         original = opened(bare, "float.onnx")
         before = _measure(original, dataset, scored)
+        if card.tile:
+            calibration = sample_tiles(calibration, card.tile, Path(scratch), CALIBRATION_PICTURES)
         say(f"Calibrating on {counted(len(calibration), f'{calibration.name} picture')}.")
         pictures = [
             scale_picture(picture, longer_side(card, picture.width, picture.height))

@@ -12,6 +12,7 @@ from boxwright.runtime.detector import Detector
 from boxwright.runtime.hub_cache import cached_path
 from boxwright.runtime.model_files import MODEL_FILES, find_model_file, read_metadata
 from boxwright.runtime.network_detector import NetworkDetector
+from boxwright.runtime.tiling import tiled
 
 RUNTIMES = ("onnxruntime", "openvino", "cuda")
 
@@ -29,7 +30,7 @@ def load(model: PathLike | Detector, *, runtime: str | None = None) -> Detector:
         return model
     file = model_file(model)
     if file.suffix.lower() == ".onnx":
-        return open_exported(file, runtime)
+        return tiled(open_exported(file, runtime))
     if runtime is not None:
         raise InputError(
             f"{file}: the {runtime} runtime runs ONNX files, which `boxwright export` makes of a network"
@@ -50,7 +51,7 @@ def load(model: PathLike | Detector, *, runtime: str | None = None) -> Detector:
     from boxwright.nn.engine import torch_engine
     from boxwright.nn.storage import load_network
 
-    return NetworkDetector(card, torch_engine(load_network(kind, card, file)))
+    return tiled(NetworkDetector(card, torch_engine(load_network(kind, card, file))))
 
 
 def open_exported(file: Path, runtime: str | None) -> NetworkDetector:

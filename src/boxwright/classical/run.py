@@ -93,8 +93,8 @@ def _named_if_lost(picture: Picture | InputError) -> Picture | InputError:
 
 def _check_options(name: str, request: Request, mirror: bool) -> bool:
     """Refuse what does not apply. Returns whether to mirror."""
-    if request.settings:
-        raise InputError(f"--backbone and --set are for networks, and {name} is none")
+    if request.settings or request.tile:
+        raise InputError(f"--backbone, --set and --tile are for networks, and {name} is none")
     if request.resume:
         raise InputError(f"{name} keeps no checkpoint to --resume from; train it again with --overwrite")
     if (request.device or "cpu").lower() not in ("cpu", "auto"):

@@ -28,6 +28,9 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     size: Annotated[
         int, msgspec.Meta(ge=MIN_SIZE, le=MAX_SIZE)
     ]  # the longer side that pictures are scaled to
+    tile: Annotated[int, msgspec.Meta(ge=MIN_SIZE)] | None = (
+        None  # the side of the tiles that it predicts with
+    )
     threshold: Fraction = 0.25  # the recommended score threshold
     nms_iou: Fraction = 0.6
     scores: dict[str, float | None] = {}  # on the validation split

@@ -19,6 +19,7 @@ class Request:
     minutes: float | None = None
     most_minutes: float | None = None  # cuts a run short only if its own length would take longer
     size: int | None = None
+    tile: int | None = None  # 0 for none
     seed: int | None = None
     augment: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # the network's, the backbone among them
@@ -36,6 +37,7 @@ class Request:
         for name, value, least, most in (
             ("epochs", self.epochs, 1, 1_000_000),
             ("size", self.size, MIN_SIZE, MAX_SIZE),
+            ("tile", self.tile or None, MIN_SIZE, 100_000),
             ("seed", self.seed, 0, 2**32 - 1),
         ):
             if value is not None and not (least <= value <= most and value == int(value)):

@@ -27,7 +27,7 @@ class FastRcnn(Network):
         pretrained: bool,
         backbone: str = SMALL_BACKBONE,
         proposer: Method = "selective-search",
-        proposals: Count = 1000,
+        proposals: Count = 600,
         width: Width = 32,
         hidden: Width = 256,
     ) -> None:

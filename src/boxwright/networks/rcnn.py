@@ -30,7 +30,7 @@ class Rcnn(StagedRegions):
         pretrained: bool,
         backbone: str = SMALL_BACKBONE,
         proposer: Method = "selective-search",
-        proposals: Count = 500,
+        proposals: Count = 600,
         warp: Side = 64,
         width: Width = 32,
         hidden: Width = 256,

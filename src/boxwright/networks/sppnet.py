@@ -25,7 +25,7 @@ class Sppnet(StagedRegions):
         pretrained: bool,
         backbone: str = SMALL_BACKBONE,
         proposer: Method = "selective-search",
-        proposals: Count = 1000,
+        proposals: Count = 600,
         hidden: Width = 256,
     ) -> None:
         frozen = Backbone(backbone, [STRIDE], pretrained)

@@ -22,7 +22,7 @@ from boxwright.nn.scales import extent, stretched
 
 Few = Annotated[int, msgspec.Meta(ge=1, le=32)]
 
-STRIDE = 32
+STRIDE, CELL = 32, 64  # in pixels of the stretched picture, which is 448 wide for S = 7
 BOX_WEIGHT, EMPTY_WEIGHT = 5.0, 0.5  # most boxes are empty, and would otherwise outweigh the rest
 
 
@@ -36,26 +36,27 @@ class YoloV1(Network):
         backbone: str = SMALL_BACKBONE,
         grid: Few = 7,
         boxes: Few = 2,
-        width: Width = 128,
+        width: Width = 96,
     ) -> None:
         super().__init__()
         self.remember(locals())
         self.side, self.per_cell = grid, boxes
         # Cells are shares of the whole picture, so it cannot learn from crops.
         self.recipe = Recipe(
-            size=max(320, STRIDE * grid),
+            size=CELL * grid,
             crops=False,
             augment="mosaic=0",
-            epochs=60,
+            epochs=30,
             checks=(0.5, 0.8),
-            rate=3e-3,
+            rate=5e-3,
         )
         self.backbone = Backbone(backbone, [STRIDE], pretrained)
         self.backbone.freeze_stem()
-        # The paper ends in fully connected layers, which a few hundred pictures cannot train. These three
-        # convolutions let the middle of a 7x7 grid see all of it too.
+        # The paper ends in fully connected layers, which a few hundred pictures cannot train. These
+        # convolutions let a cell see most of the picture too.
         self.head = nn.Sequential(
-            conv_block(self.backbone.channels[0], width, 1), *(conv_block(width, width) for _ in range(3))
+            conv_block(self.backbone.channels[0], width, 1),
+            *(conv_block(width, width, stride=stride) for stride in (1, CELL // STRIDE, 1, 1)),
         )
         self.regress = output(nn.Conv2d(width, 5 * boxes, 1))
         self.classify = output(nn.Conv2d(width, classes, 1), 1 / classes, ClassRows())
@@ -66,7 +67,7 @@ class YoloV1(Network):
         A box is its centre's place in the cell, the square roots of its width and height as shares of the
         picture (so that an error in a small box weighs more), and a confidence that estimates its IoU.
         """
-        features = self.head(self.backbone(stretched(pictures, STRIDE * self.side, STRIDE * self.side))[0])
+        features = self.head(self.backbone(stretched(pictures, CELL * self.side, CELL * self.side))[0])
         cells = torch.cat([self.regress(features), self.classify(features)], dim=1)
         return as_rows(cells, 1).view(pictures.shape[0], self.side, self.side, -1)
 

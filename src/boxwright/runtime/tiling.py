@@ -56,6 +56,15 @@ class TiledDetector(Detector):
         return _join(views, windows, options.get("agnostic", False))[:max_detections]
 
 
+def tiled(detector: Detector, tile: int | None = None) -> Detector:
+    """`detector` with tiles of `tile` pixels: by default those that it learnt from, if any; none for 0."""
+    if tile is None and isinstance(detector, TiledDetector):
+        return detector
+    plain = detector.detector if isinstance(detector, TiledDetector) else detector
+    tile = plain.card.tile if tile is None else tile
+    return TiledDetector(plain, tile) if tile else plain
+
+
 def tile_windows(width: int, height: int, tile: int) -> list[tuple[int, int, int, int]]:
     """Evenly spread tiles that cover the picture and never reach outside it."""
 

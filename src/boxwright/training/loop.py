@@ -24,7 +24,7 @@ from boxwright.training.trainer import Trainer
 from boxwright.training.validation import Validator
 
 LONG_EPOCH = 200  # steps; validation waits for the end of an epoch unless it is longer
-GRACE = 0.05
+GRACE = 0.05  # share of a time limit
 FINISHING_BATCHES = 100
 CHECKPOINT_SECONDS = 15
 MOST_BAD_STEPS_IN_A_ROW = 50

@@ -60,12 +60,17 @@ def _typical_shape(train: Split, size: int) -> np.ndarray:
     return size * np.median(train.sizes / train.sizes.max(axis=1, keepdims=True), axis=0)
 
 
-def choose_size(train: Split) -> int:
-    """The smallest input at which the smaller objects are still comfortable to see."""
+def small_side(train: Split) -> float:
+    """The side of the smaller objects, as a share of their pictures' longer side."""
     boxes, labels = _relative_boxes(train)
     # Each class counts equally, as it does in AP.
     weights = 1 / np.bincount(labels)[labels]
-    small = np.quantile(np.sqrt(box_area(boxes)), 0.25, weights=weights, method="inverted_cdf")
+    return float(np.quantile(np.sqrt(box_area(boxes)), 0.25, weights=weights, method="inverted_cdf"))
+
+
+def choose_size(train: Split) -> int:
+    """The smallest input at which the smaller objects are still comfortable to see."""
+    small = small_side(train)
     size = np.clip(COMFORTABLE_SIDE / small, SMALLEST_SIZE, USUAL_LARGEST_SIZE)
     size = np.clip(VISIBLE_SIDE / small, size, LARGEST_SIZE)
     # Enlarging adds no detail, but it does give the smallest pictures enough cells.
