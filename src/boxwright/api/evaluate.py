@@ -206,10 +206,10 @@ def _run_model(
 
     from boxwright.runtime.batch import ask, examine_all
     from boxwright.runtime.detector import MAX_DETECTIONS, SCORING_THRESHOLD
-    from boxwright.runtime.tiling import TiledDetector
+    from boxwright.runtime.tiling import TiledDetector, tiled
 
     labels, notes = _join_classes(detector.names, split)
-    detector = detector if tile is None else TiledDetector(detector, tile)
+    detector = tiled(detector, tile)
     nms_iou = detector.card.nms_iou if nms.iou is None else nms.iou
     most = max(
         MAX_DETECTIONS, max_detections or 0, 2 * int(np.diff(split.annotations.offsets).max(initial=0))

@@ -12,6 +12,7 @@ from boxwright.core.files import PathLike
 from boxwright.media.pictures import Picture, Source
 from boxwright.runtime.detector import Detector
 from boxwright.runtime.sources import file_stamp
+from boxwright.runtime.tiling import tiled
 
 
 class PortableDetector(Detector):
@@ -20,7 +21,7 @@ class PortableDetector(Detector):
     def __init__(self, model: PathLike, runtime: str | None) -> None:
         self.file, self.runtime = loading.model_file(model), runtime
         self.stamp = file_stamp(str(self.file))
-        self.loaded = loading.load(self.file, runtime=runtime)
+        self.loaded = tiled(loading.load(self.file, runtime=runtime), 0)  # tiles are the caller's to add
         self.card = self.loaded.card
 
     def read(self, source: Source | Picture) -> Picture:
@@ -67,4 +68,4 @@ def require_cluster(cluster: object) -> None:
 def _load_copy(name: str, content: bytes, runtime: str | None) -> Detector:
     with tempfile.TemporaryDirectory(prefix="boxwright-", ignore_cleanup_errors=True) as scratch:
         (file := Path(scratch, name)).write_bytes(content)
-        return loading.load(file, runtime=runtime)
+        return tiled(loading.load(file, runtime=runtime), 0)

@@ -21,7 +21,7 @@ from boxwright.runtime.detector import Detector
 from boxwright.runtime.places import require_writable
 from boxwright.runtime.prediction import Prediction, SomeClasses, outputs_kept_on_interrupt
 from boxwright.runtime.sources import Input, Sources, as_list, find_inputs
-from boxwright.runtime.tiling import TiledDetector
+from boxwright.runtime.tiling import TiledDetector, tiled
 
 if TYPE_CHECKING:
     from boxwright.runtime.outputs import Output
@@ -89,11 +89,13 @@ def predict(
     if drawings:
         require_writable(drawings)
 
-    detector = plain = _choose_detector(model, template, runtime, cluster, resumable)
+    plain = _choose_detector(model, template, runtime, cluster, resumable)
+    if tile is None and isinstance(plain, TiledDetector):
+        tile = plain.tile
+    detector = tiled(plain, 0)
     if classes is not None:
         detector = SomeClasses(detector, _labels_of(classes, detector.names))
-    if tile is not None:
-        detector = TiledDetector(detector, tile)
+    detector = tiled(detector, tile)
     options: dict[str, Any] = {"threshold": threshold, "nms": nms, "nms_iou": nms_iou, "agnostic": agnostic}
     if max_detections is not None:
         options["max_detections"] = max_detections

@@ -21,7 +21,7 @@ Nms = Annotated[str, typer.Option("--nms", help="The kind of NMS: greedy, one-pa
 NmsIou = Annotated[
     float | None, typer.Option("--nms-iou", min=0, max=1, help="NMS overlap limit; the model's by default.")
 ]
-Tile = Annotated[int | None, typer.Option(metavar="PX", help="Also search tiles this big, for tiny objects.")]
+Tile = Annotated[int | None, typer.Option(metavar="PX", help="Also search tiles this big; 0 for none.")]
 Runtime = Annotated[str | None, typer.Option(help="What runs the network: onnxruntime, openvino or cuda.")]
 Cluster = Annotated[
     str | None,

@@ -28,6 +28,10 @@ def train(
     size: Annotated[
         int | None, Option(help="The input's longer side; by default from the box sizes.")
     ] = None,
+    tile: Annotated[
+        int | None,
+        Option(metavar="PX", help="Learn from tiles this big; 0 for none. By default only where needed."),
+    ] = None,
     seed: Annotated[int | None, Option(help="The seed of every random choice; 0 by default.")] = None,
     device: Annotated[
         str | None, Option(help="cpu, cuda, cuda:N or mps; a CUDA GPU if there is one.")
@@ -54,6 +58,7 @@ def train(
         epochs=epochs,
         minutes=minutes,
         size=size,
+        tile=tile,
         seed=seed,
         augment=augment,
         device=device,
