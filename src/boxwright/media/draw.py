@@ -19,10 +19,11 @@ _SMALLEST_TEXT = 11
 _LONGEST_NAME = 40
 
 
-def draw(source: Source | Picture, found: Detections) -> Image.Image:
+def draw(source: Source | Picture, found: Detections, *, tags: bool = True) -> Image.Image:
     """A copy of the picture with the boxes, class names and scores of `found` on it.
 
-    The best boxes get their tags first, and a tag that would hide another is left out.
+    The best boxes get their tags first, and a tag that would hide another is left out. Without `tags`,
+    only the boxes are drawn.
     """
     picture = source if isinstance(source, Picture) else read_picture(source)
     image = Image.fromarray(picture.pixels)
@@ -40,6 +41,8 @@ def draw(source: Source | Picture, found: Detections) -> Image.Image:
     for (x1, y1, x2, y2), label in zip(boxes[::-1], labels[::-1], strict=True):
         # The line grows outwards, so that it never covers a tiny object.
         pen.rectangle((x1 - line + 1, y1 - line + 1, x2 + line - 1, y2 + line - 1), None, colour(label), line)
+    if not tags:
+        return image
 
     taken = np.zeros((len(found), 4), int)
     pad = size // 4
