@@ -6,10 +6,10 @@ its row and column. Each corner also has an offset within its cell, and an embed
 embeddings of one object's corners together, and a push loss keeps those of different objects apart. So a
 box is two peaks of one class, the right way round, with embeddings that are close.
 
-The paper's embedding is one number, and its deep hourglass learns to count objects off. A small network sees
-two like objects alike, wherever they are. So here a corner's own position is added to an embedding of two
-numbers (after Novotny et al., 2018); `positional=false` leaves it out. And where the paper cuts off at a
-distance between embeddings, here a pair's score fades with it.
+The paper's embedding is one number, from a deep hourglass. A small network finds it hard to give two like
+objects different ones. So here a corner's own position is added to an embedding of two numbers;
+`positional=false` leaves it out. And where the paper cuts off at a distance between embeddings, here a
+pair's score fades with it.
 """
 
 from typing import Annotated, NamedTuple
@@ -34,7 +34,7 @@ PAIRS_PER_CORNER = 3  # how many pairs are kept, on average
 PULL_WEIGHT, PUSH_WEIGHT, OFFSET_WEIGHT = 1.0, 1.0, 0.5
 MARGIN = 1.0  # how far apart the embeddings of two objects should be
 POSITION_UNIT = 48.0  # pixels that move an embedding by one
-FADE = 2.0
+FADE = 2.0  # how fast the score of a pair falls with the distance between its embeddings
 
 
 class CornerMaps(NamedTuple):
@@ -62,7 +62,7 @@ class CornerHead(nn.Module):
 
 
 class CornerNet(Network):
-    recipe = Recipe(epochs=20, fewest_steps=500, checks=(0.5, 0.8))
+    recipe = Recipe(epochs=14, fewest_steps=500, checks=(0.5, 0.8))
     nms_iou = 0.5
 
     def __init__(
