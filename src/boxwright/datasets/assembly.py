@@ -126,7 +126,8 @@ def _scalable(draft: Draft, in_fractions: NDArray[np.int64], sizes: NDArray[np.i
 def _classes(draft: Draft, labels: NDArray[np.int64]) -> tuple[list[str], NDArray[np.int64]]:
     """Declared classes in their order, then the other classes in use by name; and the labels to match."""
     draft.class_ids = {
-        file: {_plain(name): id for name, id in ids.items()} for file, ids in draft.class_ids.items()
+        file: {_plain(name): _writable(id) if isinstance(id, str) else id for name, id in ids.items()}
+        for file, ids in draft.class_ids.items()
     }
     declared = dict.fromkeys(name for ids in draft.class_ids.values() for name in ids)
     read = list(map(_plain, draft.classes))
@@ -138,7 +139,12 @@ def _classes(draft: Draft, labels: NDArray[np.int64]) -> tuple[list[str], NDArra
 
 def _plain(name: str) -> str:
     """One spelling for names that look the same, whether accents and spaces were typed or pasted."""
-    return name if name.isascii() else unicodedata.normalize("NFC", name).replace("\xa0", " ")
+    return name if name.isascii() else unicodedata.normalize("NFC", _writable(name)).replace("\xa0", " ")
+
+
+def _writable(text: str) -> str:
+    """JSON and YAML can spell half a character, as in a name cut within an emoji. No file can hold that."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _split(

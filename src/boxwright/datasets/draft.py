@@ -11,6 +11,7 @@ from boxwright.datasets.dataset import Finding
 # A box is a row of these. `fractions` is 1 where the corners are shares of the picture's size.
 BOX_COLUMNS = ("entry", "label", "x1", "y1", "x2", "y2", "area", "crowd", "difficult", "fractions", "line")
 ENTRY, LABEL, X1, Y1, X2, Y2, AREA, CROWD, DIFFICULT, FRACTIONS, LINE = range(len(BOX_COLUMNS))
+LARGEST = 1e15  # beyond it a coordinate is as good as infinite, since areas and float32 overflow
 CORNERS = slice(X1, Y2 + 1)
 EMBEDDED = "it exists only as `imageData` inside the LabelMe file, and must be saved as a file beside it"
 
@@ -111,6 +112,7 @@ class Draft:
         self.findings.append(Finding(file, "bad-file", cause, line, error=True))
 
 
+@np.errstate(over="ignore", invalid="ignore")  # boxes that are not finite are left out later
 def rotated_corners(
     corners: Sequence[float], degrees: float, pivot: tuple[float, float]
 ) -> tuple[list[float], list[float]]:

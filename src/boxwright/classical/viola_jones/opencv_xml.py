@@ -30,7 +30,8 @@ def read_cascade(file: Path) -> ViolaJones:
         stages_parent = parse(file).getroot().find("*[stages]")
         if stages_parent is None:
             raise ValueError("it has no stages")
-        cascade = _cascade(stages_parent)
+        with np.errstate(over="ignore"):  # a `Cascade` refuses the numbers that become infinite
+            cascade = _cascade(stages_parent)
     except (ParseError, ValueError, LookupError, OverflowError, OSError) as error:
         raise InputError(f"{file}: not a usable OpenCV Haar cascade ({error})") from error
     name = file.stem.removeprefix("haarcascade_") or "object"

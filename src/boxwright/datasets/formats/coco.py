@@ -13,7 +13,7 @@ import numpy as np
 
 from boxwright.core.boxes import convert_boxes
 from boxwright.datasets.dataset import Split
-from boxwright.datasets.draft import AREA, CORNERS, CROWD, Draft
+from boxwright.datasets.draft import AREA, CORNERS, CROWD, LARGEST, Draft
 from boxwright.datasets.formats.documents import declared_size, read_json
 from boxwright.datasets.text import LabelError, is_true
 
@@ -81,6 +81,7 @@ def recognises(head: str) -> bool:
     return not head.lstrip().startswith("[") and bool(has_lists)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # such boxes are left out below
 def read(file: str, draft: Draft) -> None:
     try:
         document = read_json(file, _Regular)
@@ -113,7 +114,7 @@ def read(file: str, draft: Draft) -> None:
         if degrees := declared_size(getattr(boxes[index].attributes, "rotation", 0)) % 360:
             block[index, CORNERS] = draft.enclose_turned(block[index, CORNERS].tolist(), degrees, file)
 
-    good = (entries >= 0) & (labels >= 0) & np.isfinite(x + y + width + height)
+    good = (entries >= 0) & (labels >= 0) & (abs(x) + abs(y) + abs(width) + abs(height) < LARGEST)
     for index in np.flatnonzero(~good).tolist():
         if entries[index] < 0:
             cause = f"the image_id {boxes[index].image_id!r}, which no image has"
@@ -141,9 +142,13 @@ def _read_images(images: list[_Image], file: str, draft: Draft) -> dict[Id, int]
     draft.files += [file] * len(names)
     draft.references += names.values()
     draft.ids += names
-    draft.widths += [one.width if type(one.width) is int else declared_size(one.width) for one in unique]
-    draft.heights += [one.height if type(one.height) is int else declared_size(one.height) for one in unique]
+    draft.widths += _sides([one.width for one in unique])
+    draft.heights += _sides([one.height for one in unique])
     return dict(zip(names, range(first, len(draft)), strict=True))
+
+
+def _sides(values: list[Any]) -> list[float]:
+    return [side if type(side) is int and 0 <= side < 2**31 else declared_size(side) for side in values]
 
 
 def _column(values: list[float]) -> np.ndarray:
@@ -206,7 +211,7 @@ def _salvage(annotations: list[Any], file: str, draft: Draft) -> dict[int, _Box]
                     )
                     item["bbox"] = [x1, y1, x2 - x1, y2 - y1]
             boxes[index] = msgspec.convert(item, _Box, strict=False)
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, OverflowError) as error:
             draft.bad_row(file, f"annotations[{index}] is broken ({error})")
     return boxes
 

@@ -50,6 +50,10 @@ def read_json(file: str, shape: Any = Any) -> Any:
         raise LabelError(file, f"broken JSON ({error.msg})", error.lineno) from error
     except msgspec.ValidationError as error:
         raise LabelError(file, f"unexpected content ({error})") from error
+    except LabelError:
+        raise
+    except ValueError as error:  # half a character where no text belongs, or thousands of digits
+        raise LabelError(file, f"unexpected content ({error})") from error
     except RecursionError as error:
         raise LabelError(file, "the JSON is nested too deeply") from error
 

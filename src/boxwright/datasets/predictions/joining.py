@@ -160,7 +160,10 @@ def listed(items: Collection[object], most: int = 10, separator: str = ", ") -> 
 
 def _tally(keys: list[Key], positions: NDArray[np.int64]) -> dict[str, int]:
     values, counts = np.unique(positions, return_counts=True)
-    return {str(keys[value]): count for value, count in zip(values.tolist(), counts.tolist(), strict=True)}
+    return {
+        str(keys[value]).encode(errors="backslashreplace").decode(): count
+        for value, count in zip(values.tolist(), counts.tolist(), strict=True)
+    }
 
 
 def _to_pixels(rows: PredictionRows, boxes: NDArray, pictures: NDArray[np.int64], split: Split) -> NDArray:

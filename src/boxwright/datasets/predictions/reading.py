@@ -9,6 +9,7 @@ import numpy as np
 from boxwright.core.detections import Detections
 from boxwright.core.errors import InputError
 from boxwright.core.files import PathLike
+from boxwright.datasets.draft import LARGEST
 from boxwright.datasets.formats.yolo import read_class_list
 from boxwright.datasets.predictions.from_json import from_detections, read_json_predictions
 from boxwright.datasets.predictions.from_text import read_text_predictions
@@ -21,6 +22,7 @@ _CLASS_LISTS = (".names", os.sep + "classes.txt", os.sep + "labels.txt")
 _KNOWN = "COCO results, the JSON lines of `predict --json`, or a folder of text files with scores"
 
 
+@np.errstate(over="ignore", invalid="ignore")  # such boxes are refused below
 def read_predictions(source: PathLike | Iterable[Detections]) -> PredictionRows:
     if isinstance(source, str | os.PathLike):
         path = os.path.expanduser(source)
@@ -29,8 +31,9 @@ def read_predictions(source: PathLike | Iterable[Detections]) -> PredictionRows:
         rows = _read_folder(path) if os.path.isdir(path) else _read_file(path)
     else:
         rows = from_detections([source] if isinstance(source, Detections) else list(source))
-    if not (np.isfinite(rows.boxes).all() and np.isfinite(rows.scores).all()):
-        row = np.flatnonzero(~np.isfinite(rows.boxes).all(axis=1) | ~np.isfinite(rows.scores))[0]
+    sound_sides, sound_scores = (rows.boxes > -LARGEST) & (rows.boxes < LARGEST), abs(rows.scores) < LARGEST
+    if not (sound_sides.all() and sound_scores.all()):
+        row = np.flatnonzero(~sound_sides.all(axis=1) | ~sound_scores)[0]
         picture = list(rows.picture_keys)[rows.pictures[row]]
         raise InputError(f"{rows.source}: a box or score on the picture {picture!r} is not a finite number")
     return rows
