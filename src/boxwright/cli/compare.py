@@ -15,7 +15,9 @@ def compare(
     models: Annotated[
         list[str], Option(metavar="A,B,...", help="Names from `boxwright models`, all, or trained models.")
     ],
-    more_models: Annotated[list[str] | None, Argument(metavar="", hidden=True)] = None,  # --models a b c
+    more_models: Annotated[
+        list[str] | None, Argument(metavar="[MODEL]", hidden=True)
+    ] = None,  # --models a b c
     minutes: Annotated[
         float | None, Option(help="Train each for this long; by default each by its own defaults.")
     ] = None,

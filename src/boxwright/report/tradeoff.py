@@ -85,7 +85,9 @@ def _add_names(axes: Axes, rows: Sequence[Row], leaders: Sequence[Row]) -> None:
     ]
     points = axes.transData.transform(places)
     sizes = np.reshape([text.get_window_extent().size for text in texts], (-1, 2)) + 3
-    for text, point, box in zip(texts, points, place_names(points, sizes, axes.bbox.extents), strict=True):
+    for text, point, box in zip(
+        texts, points, place_names(points, sizes, np.array(axes.bbox.extents)), strict=True
+    ):
         text.set_position(tuple((box[:2] + box[2:]) / 2 - point))
         nearest = point.clip(box[:2], box[2:])
         if np.hypot(*(nearest - point)) > _GAPS[0] + 1:
@@ -121,7 +123,8 @@ def place_names(points: np.ndarray, sizes: np.ndarray, area: np.ndarray) -> np.n
 
 def _within(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """(..., boxes): whether each point lies inside each box."""
-    return ((points[..., None, :] > boxes[:, :2]) & (points[..., None, :] < boxes[:, 2:])).all(axis=-1)
+    inside = (points[..., None, :] > boxes[:, :2]) & (points[..., None, :] < boxes[:, 2:])
+    return inside[..., 0] & inside[..., 1]
 
 
 def small_png(rows: Sequence[Row], size: tuple[int, int] = WIDE, scale: float = 1.5) -> bytes:
