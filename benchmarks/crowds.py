@@ -21,6 +21,7 @@ SIDE, PAIRS, EPOCHS = 192, 2, 12
 COUNTS = {"train": 600, "val": 100, "test": 100}
 LEAST_OVERLAP, MOST_OVERLAP = 0.6, 0.8
 RIGHT = 0.5  # the IoU at which a box has found an object
+TIGHT = MOST_OVERLAP  # the same, so strictly that a second box on one of a pair cannot pass for the other
 CLASS = "figure"
 
 Scene = tuple[Image.Image, np.ndarray]  # the pairs come first among the boxes
@@ -79,14 +80,14 @@ def write_labelled(folder: Path) -> None:
     (folder / "classes.txt").write_text(f"{CLASS}\n")
 
 
-def measure(model: Detector, scenes: list[Scene], nms_iou: float | None = None) -> list[float]:
+def measure(model: Detector, scenes: list[Scene], nms_iou: float, right: float) -> list[float]:
     """The share of pairs with both returned, precision and recall. A box counts for one object only."""
     both = hits = returned = objects = 0
     for image, truth in scenes:
         boxes = model.detect(image, nms_iou=nms_iou).boxes
         iou = bw.box_iou(truth, boxes)
-        rows, columns = linear_sum_assignment((iou >= RIGHT) * (len(truth) + iou), maximize=True)
-        found = np.isin(np.arange(len(truth)), rows[iou[rows, columns] >= RIGHT])
+        rows, columns = linear_sum_assignment((iou >= right) * (len(truth) + iou), maximize=True)
+        found = np.isin(np.arange(len(truth)), rows[iou[rows, columns] >= right])
         both += found[: 2 * PAIRS].reshape(-1, 2).all(axis=1).sum()
         hits, returned, objects = hits + found.sum(), returned + len(boxes), objects + len(truth)
     return [both / (PAIRS * len(scenes)), hits / max(returned, 1), hits / objects]
@@ -108,11 +109,14 @@ def main() -> None:
             # A user with crowds would loosen NMS, so that is shown too.
             for limit in sorted({model.card.nms_iou, *([0.5, 0.7] if name == "fcos" else [])}):
                 cells = [name, "none" if limit == 1 else f"{limit:g}", f"{model.card.threshold:.2f}"]
-                cells += [f"{value:.3f}" for value in measure(model, scenes, limit)]
+                values = [*measure(model, scenes, limit, RIGHT), measure(model, scenes, limit, TIGHT)[0]]
+                cells += [f"{value:.3f}" for value in values]
                 lines.append(f"| {' | '.join(cells)} | {seconds:.0f} s |")
     print(f"{PAIRS * len(scenes)} pairs in {len(scenes)} {split} pictures\n")
-    print("| model | NMS | threshold | pairs with both returned | precision | recall | training |")
-    print("|---|---|---|---|---|---|---|", *lines, sep="\n")
+    print(
+        f"| model | NMS | threshold | both returned | precision | recall | both at IoU {TIGHT} | training |"
+    )
+    print("|---|---|---|---|---|---|---|---|", *lines, sep="\n")
 
 
 if __name__ == "__main__":

@@ -20,9 +20,9 @@ from boxwright.core.boxes import box_area
 from boxwright.media.draw import draw
 from boxwright.runtime.detector import Detector
 
-SIDE, DIGIT_SIDE, SCRAP_SIDE, SCRAPS = 64, 20, 8, 8
+SIDE, DIGIT_SIDE, SCRAP_SIDE, SCRAPS = 64, 20, 8, 10
 MOST_ANGLE = 60  # degrees either way
-COUNTS = {"train": 4000, "val": 500, "test": 1000}
+COUNTS = {"train": 2200, "val": 500, "test": 1000}
 SOURCES = {"train": slice(0, 1100), "val": slice(1100, 1400), "test": slice(1400, None)}
 TURNS = (-50, -25, 25, 50)
 

@@ -158,7 +158,7 @@ def _split_folders(paths: Sequence[Parts]) -> set[Parts]:
         # Splits hold the same classes. A lone one must at least hold several, and have few neighbours.
         below = Counter(fold(child) for name in named for child in children.get((*parent, name), ()))
         others = len(names) - len(named)
-        alike = len(set(named.values())) > 1 and (below or others <= 1)
+        alike = len(set(named.values())) > 1 and below
         if not others or alike or (len(below) > 1 and others == 1):
             found |= {(*parent, name) for name in named}
     return found

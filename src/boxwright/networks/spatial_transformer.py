@@ -1,12 +1,12 @@
 """A classifier behind a spatial transformer (Jaderberg et al., 2015): localisation learnt with no boxes.
 
 The classifier sees the picture only through a window, which a small network moves, zooms and turns. Sampling
-is differentiable, so the classifier's own loss teaches the window to find what decides the class, and to show
-it in the same pose each time. That window is the box of the one detection.
+is differentiable, so the classifier's own loss teaches the window to find what decides the class.
+That window is the box of the one detection.
 
-Two additions let a run of minutes do what took the paper 150,000 steps. The localiser also guesses the class
-from the places that it weighs most, which draws it to the object before the classifier can ask for it. And a
-window pays a little for straying from a ninth of the picture, so it neither stays wide nor shrinks to a point.
+Two additions let it learn in hundreds of steps. The localiser also guesses the class from the places that it
+weighs most, which draws it to the object before the classifier can ask for it. And a window pays for straying
+from a ninth of the picture, so it neither stays wide nor collapses.
 """
 
 from typing import Annotated
@@ -29,7 +29,7 @@ from boxwright.nn.spatial_transformer import (
 )
 
 GUESS_WEIGHT = 1.0
-LIKELY_AREA, AREA_WEIGHT = 1 / 9, 0.1
+LIKELY_AREA, AREA_WEIGHT = 1 / 9, 0.2
 SMOOTHING = 0.1
 LEAST_SIDE = 64
 NEVER = -1.0  # the score of the other classes: under every threshold, so that a picture has one answer

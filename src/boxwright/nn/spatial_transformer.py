@@ -15,7 +15,7 @@ from torch.nn import functional
 from boxwright.nn.layers import ClassRows, hidden, output
 
 Motion = Literal["zoom", "rotate", "affine"]  # what a window may do besides moving; each includes the former
-SHAPE_GAIN = 0.1
+SHAPE_GAIN = 0.1  # slows zoom and angle, lest the window run away before the classifier can use it
 DAMPING = 0.01
 
 
@@ -96,7 +96,7 @@ class Localiser(nn.Module):
 
 
 def _damped(values: Tensor) -> Tensor:
-    """`values`, passing back a share of the gradient, which is large and noisy when it comes from a sampler."""
+    """`values`, passing back a share of the gradient: a sampler's is noisy, and would drown any other."""
     return values.detach().lerp(values, DAMPING) if values.requires_grad else values
 
 
