@@ -115,9 +115,9 @@ def evaluate(
 
         detector = load_for(cluster, model, runtime)
         if _classifies(detector):
-            for_boxes = {"iou": iou, "max-detections": max_detections, "threshold": threshold, "nms": nms}
+            for_boxes: dict[str, object] = {"iou": iou, "max-detections": max_detections, "nms": nms}
             for_boxes |= {"nms-iou": nms_iou, "tile": tile, "out": out, "agnostic": agnostic or None}
-            for_boxes |= {"protocol": None if rules.name == "coco" else protocol}
+            for_boxes |= {"threshold": threshold, "protocol": None if rules.name == "coco" else protocol}
             if given := [name for name, value in for_boxes.items() if value is not None]:
                 raise InputError(f"--{given[0]} is for scoring boxes, but this model is scored by accuracy")
             dataset = open_class_folders(data, detector.card.model, format, images)
@@ -221,7 +221,7 @@ def _run_model(
     readable, unreadable, results, candidates = [], [], [], list[Detections]()
     look = partial(ask, "candidates", threshold=SCORING_THRESHOLD)
     if isinstance(detector, TiledDetector):  # each tile has its own NMS, so none can be redone afterwards
-        options = {"nms": nms.method, "nms_iou": nms_iou, "agnostic": nms.agnostic}
+        options: dict[str, Any] = {"nms": nms.method, "nms_iou": nms_iou, "agnostic": nms.agnostic}
         look = partial(ask, "detect", threshold=SCORING_THRESHOLD, max_detections=None, **options)
     hidden = not console().is_terminal
     with closing(examine_all(detector, look, split.paths, cluster)) as outcomes:

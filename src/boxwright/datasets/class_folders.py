@@ -139,10 +139,10 @@ def _roles(inventory: Inventory) -> dict[str, tuple[str, str | None]]:
         depth += 1
     classes = {fold(parts[depth]) for parts in rest.values() if len(parts) > depth}
     roles = {}
-    for place, parts in rest.items():
+    for place, names in rest.items():
         # Some archives hold a second copy of the class folders, one level down.
-        is_copy = len(parts) > depth + 1 and fold(parts[depth + 1]) in classes
-        roles[place] = splits[place], parts[depth + is_copy] if len(parts) > depth else None
+        is_copy = len(names) > depth + 1 and fold(names[depth + 1]) in classes
+        roles[place] = splits[place], names[depth + is_copy] if len(names) > depth else None
     return roles
 
 

@@ -76,7 +76,7 @@ class Localiser(nn.Module):
         self.body, self.count, self.cues, self.motion = body, count, cues, motion
         self.score = output(nn.Conv2d(width, count * cues, 1), classes=ClassRows(groups=count), std=0)
         self.think = nn.Sequential(nn.LayerNorm(width), hidden(nn.Linear(width, width)), nn.ReLU())
-        self.shape = output(nn.Conv1d(count * width, count * 4, 1, groups=count), std=0)
+        self.shape = output(nn.Conv2d(count * width, count * 4, 1, groups=count), std=0)
 
     def forward(self, views: Tensor) -> tuple[Tensor, Tensor]:
         """(N, count, 2, 3) windows on square views, and (N, count, cues) logits of what drew them."""
@@ -86,7 +86,7 @@ class Localiser(nn.Module):
             weights = _damped(evidence).logsumexp(2).softmax(-1)
             centres = weights @ square_grid(int(maps.shape[2]), maps.device)
             features = weights @ _damped(maps).flatten(2).transpose(1, 2)
-            shapes = self.shape(self.think(features).flatten(1)[..., None]).view(-1, self.count, 4)
+            shapes = self.shape(self.think(features).flatten(1)[..., None, None]).view(-1, self.count, 4)
         allowed = {"zoom": [1, 0, 0, 0], "rotate": [1, 1, 0, 0], "affine": [1, 1, 1, 1]}[self.motion]
         zoom, angle, stretch, shear = (SHAPE_GAIN * shapes * shapes.new_tensor(allowed)).unbind(-1)
         across = (zoom + stretch).exp()[..., None] * torch.stack([angle.cos(), angle.sin()], dim=-1)

@@ -35,7 +35,7 @@ def write_accuracy_report(
 def _pictures_to_show(result: Classification) -> list[int]:
     """The most confident mistakes, in turn with a seeded sample of the right answers."""
     wrong = sorted(
-        np.flatnonzero(~result.right), key=lambda index: -result.found[index].scores.max(initial=0)
+        np.flatnonzero(~result.right).tolist(), key=lambda index: -result.found[index].scores.max(initial=0)
     )
     right = np.random.default_rng(0).permutation(np.flatnonzero(result.right))
     return [int(index) for index in chain(*zip_longest(wrong, right)) if index is not None][:MOST_FIGURES]
