@@ -130,14 +130,9 @@ def test_cascades(tmp_path, run_on_a_picture):
     fuzz(encoded({"new.xml": NEW, "old.xml": OLD, "tilted.xml": tilted}), read, cases=200)
 
 
-UNCHECKED = pytest.mark.xfail(
-    reason="a hub configuration that builds but cannot run gives a traceback", raises=AssertionError
-)
-
-
 @pytest.mark.parametrize(
     "kinds",
-    [("sprint", "template", "viola-jones", "hog", "dpm"), pytest.param(("detr",), marks=UNCHECKED)],
+    [("sprint", "template", "viola-jones", "hog", "dpm"), ("detr",)],
     ids=["own", "hub"],
 )
 def test_cards(released, tmp_path, run_on_a_picture, kinds):

@@ -10,9 +10,11 @@ from boxwright.core.card import Card
 from boxwright.core.request import gather_settings
 from boxwright.datasets.generated import generate_shapes
 from boxwright.exporting.onnx_file import write_onnx
+from boxwright.exporting.rehearsal import rehearse
 from boxwright.networks.faster_rcnn import FasterRcnn
 from boxwright.networks.fcos import assign_cells, centreness
 from boxwright.networks.yolo_v1 import YoloV1
+from boxwright.nn.backbone import Backbone
 from boxwright.nn.grid import Grid
 from boxwright.nn.network import Targets
 from boxwright.nn.settings import checked_settings
@@ -46,7 +48,7 @@ def test_yolos_loss_on_a_worked_example():
     # In the top right cell, the second box is exact, with confidence 0.8; the first is smaller, with 0.4.
     grid[0, 0, 1] = torch.tensor([0, 0, -0.2, -0.2, 0.4, 0, 0, 0, 0, 0.8, 0.7, 0.1])
     network.predict = lambda _: grid
-    loss = network.loss(pictures(1, 64, 64), objects([40, 8, 56, 24], [34, 2, 38, 6]))
+    loss = network.loss(pictures(1, 64, 64), objects([32, 0, 64, 32], [34, 2, 38, 6]))
     assert loss == pytest.approx(0.2**2 + 0.5 * 0.4**2 + 0.3**2 + 0.1**2, abs=1e-5)
 
 
@@ -167,6 +169,7 @@ def test_settings_as_people_type_them(given):
         (["--set", "width=1000000"], "<= 4096"),
         (["--set", "strides=8,32"], "twice the one before"),
         (["--set", "fpn"], "name=value"),
+        (["--set", "own_size=800"], "only for `boxwright import`"),
         (["--backbone", "no-such-net"], "unknown backbone"),
         (["--model", "hog", "--backbone", "resnet18"], "for networks"),
         (["--model", "runs/missing"], "no such model file"),
@@ -176,3 +179,18 @@ def test_a_wrong_setting_is_named(options, cause, shapes, tmp_path, cli):
     outcome = cli("train", shapes, "--model", "fcos", "--out", tmp_path / "run", *options)
     assert (outcome.code, (tmp_path / "run").exists()) == (2, False)
     assert cause in outcome.err
+
+
+@pytest.mark.parametrize(
+    "name", ["test_vit", "swin_tiny_patch4_window7_224", "test_convnext", "test_efficientnet"]
+)
+def test_transformers_and_convolutional_backbones_give_every_stride(name):
+    backbone = Backbone(name, [8, 16, 32], pretrained=False).eval()
+    shapes = [tuple(level.shape[1:]) for level in backbone(pictures(2, 90, 160))]
+    assert shapes == list(zip(backbone.channels, (12, 6, 3), (20, 10, 5), strict=True))
+
+
+def test_a_backbone_that_would_not_export_is_refused_before_training():
+    rehearse(Backbone(TINY, [8, 16], pretrained=False), TINY)
+    with pytest.raises(bw.InputError, match="does not export"):
+        rehearse(Backbone("mobilevit_xxs", [16], pretrained=False), "mobilevit_xxs")

@@ -47,8 +47,8 @@ def test_offsets_equal_torchvisions_and_invert(units, weights):
 
 
 def test_anchors_are_scales_by_ratios_around_each_cell():
-    anchors = Anchors([anchor_shapes([128, 256, 512])])
-    (boxes,) = anchors(Grid([torch.zeros(1, 1, 2, 3)], [16]))
+    anchors = Anchors([anchor_shapes([128, 256, 512])] * 2)
+    boxes, _ = anchors(Grid([torch.zeros(1, 1, 2, 3), torch.zeros(1, 1, 1, 2)], [16, 32]))
     assert boxes.shape == (2 * 3 * 9, 4)
     assert boxes[9 * 4 + 3].tolist() == [24 - 64, 24 - 64, 24 + 64, 24 + 64]
     assert boxes[0].tolist() == [8 - 91, 8 - 45, 8 + 91, 8 + 45]
@@ -67,7 +67,9 @@ def test_fitted_anchors_cover_thin_objects_that_the_usual_ones_miss():
     assert worst_iou() > 0.5
 
 
-def test_assignment_equals_torchvisions_matcher():
+@pytest.mark.parametrize("table", [10**6, 5000], ids=["whole", "in parts"])
+def test_assignment_equals_torchvisions_matcher(table, monkeypatch):
+    monkeypatch.setattr("boxwright.nn.assigners._TABLE_CELLS", table)
     anchors, objects = random_boxes(2000), random_boxes(12)
     expected = theirs.Matcher(0.5, 0.3)(ops.box_iou(objects, anchors))
     assert set(expected.tolist()) > {BACKGROUND, IGNORED, 0}

@@ -12,7 +12,7 @@ import numpy as np
 from boxwright.api.comparing import pictures, records
 from boxwright.api.comparing.contestants import Contestant, find_contestants
 from boxwright.api.comparing.process import run_job
-from boxwright.api.train import _require_readable_labels
+from boxwright.api.train import require_readable_labels
 from boxwright.core.errors import FailureError, InputError
 from boxwright.core.files import PathLike, write_atomically
 from boxwright.core.messages import say
@@ -56,7 +56,7 @@ def compare(
     contestants = find_contestants(models)
     dataset = open_dataset(data, format=format, images=images)
     if not skip_broken:
-        _require_readable_labels(dataset)
+        require_readable_labels(dataset)
     folder = (
         numbered_folder("comparison", dataset.root, latest=True) if out is None else Path(out).expanduser()
     )

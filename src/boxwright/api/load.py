@@ -42,7 +42,10 @@ def load(model: PathLike | Detector, *, runtime: str | None = None) -> Detector:
         return load_foreign(file)
 
     card = Card.from_metadata(read_metadata(file), file)
-    entry = find_entry(card.model)
+    try:
+        entry = find_entry(card.model)
+    except InputError as error:
+        raise InputError(f"{file}: {error}; a newer boxwright may know it") from error
     kind = entry.implementation(f"running {file} (its ONNX export does not)")
     if not entry.is_network:
         from boxwright.classical.storage import load_classical

@@ -88,7 +88,7 @@ def run_training(
         entry = _resumed_entry(data, out) or entry
     dataset = _open_for(entry, data, format, images)
     if not request.skip_broken and entry.labels == "boxes":
-        _require_readable_labels(dataset)
+        require_readable_labels(dataset)
     team = join_team(request.device)
     folder = team.decide(lambda: choose_folder(out, dataset.root, request.resume, request.overwrite))
     if request.resume:
@@ -167,7 +167,7 @@ def _entry_and_start(model: str) -> tuple[Entry, Path | None]:
     raise InputError(f"{file}: training goes on only from a network's run folder or .safetensors file")
 
 
-def _require_readable_labels(dataset: Dataset) -> None:
+def require_readable_labels(dataset: Dataset) -> None:
     """An object whose label is lost would be learnt as background, so that is the user's decision."""
     if broken := [finding for finding in dataset.errors if finding.kind in ("bad-file", "bad-row")]:
         others = f" (and {counted(len(broken) - 1, 'more such error')})" if len(broken) > 1 else ""

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from boxwright.nn.anchors import SINGLE_LEVEL_SIDES, Anchors, Choice, anchor_shapes
+from boxwright.nn.anchors import Anchors, Choice, anchor_shapes
 from boxwright.nn.backbone import SMALL_BACKBONE
 from boxwright.nn.network import Count, Recipe, Targets, Width
 from boxwright.nn.pooling import SIDE, align_on_levels, as_regions
@@ -43,15 +43,10 @@ class FasterRcnn(PyramidNetwork):
         body = backbone_for(backbone, pretrained, scale, strides)
         super().__init__(body, scale, strides, width, torchvision, own_size, subsample=True)
         self.remember(locals())
-        self.count, self.sampled, self.fit_anchors = proposals, sampled, anchors == "fitted"
-        sides: list[Sequence[int]] = [[SMALLEST_ANCHOR * 2**level] for level in range(len(self.strides))]
-        shapes = [anchor_shapes(each) for each in (sides if len(sides) > 1 else [SINGLE_LEVEL_SIDES])]
-        self.rpn = RegionProposalNetwork(width, Anchors(shapes))
+        self.count, self.sampled = proposals, sampled
+        shapes = [anchor_shapes([SMALLEST_ANCHOR * 2**level]) for level in range(len(self.strides))]
+        self.rpn = RegionProposalNetwork(width, Anchors(shapes, anchors))
         self.head = RegionHead([width * SIDE**2, hidden, hidden], classes)
-
-    def prepare(self, sizes: Tensor) -> None:
-        if self.fit_anchors:
-            self.rpn.anchors.fit(sizes)
 
     def describe(self, levels: Sequence[Tensor], regions: Tensor) -> Tensor:
         return self.head.describe(

@@ -96,6 +96,10 @@ class HubNetwork(Network):
         self._published_names = _published_names(self.model)
         self.register_state_dict_post_hook(_to_published_names)
         self.register_load_state_dict_pre_hook(_from_published_names)
+        if not (pretrained or next(self.parameters()).is_meta):
+            with torch.no_grad():  # a damaged configuration may build, and only then fail
+                self.eval()(torch.zeros(1, 256, 256, 3, dtype=torch.uint8))
+            self.train()
 
     def _start_from(self, repository: str, classes: int | None) -> None:
         folder = hub_files.fetch(repository)

@@ -23,6 +23,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_OBJECT_DETECTION_MA
 from boxwright.core.errors import InputError
 
 _WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors")
+MOST_LAYERS = 200
 _NAMES_CODE = (
     "auto_map",
     "custom_pipelines",
@@ -100,6 +101,10 @@ def _cleaned(entries: dict[str, Any]) -> dict[str, Any]:
         for key, value in entries.items()
         if not (key.startswith("_") or key.endswith(_NAMES_CODE))
     }
+    for key, value in kept.items():
+        counts = value if isinstance(value, list) else [value]
+        if key.endswith(("depths", "layers")) and any(type(n) is int and n > MOST_LAYERS for n in counts):
+            raise InputError(f"{key} is {value}, and the limit is {MOST_LAYERS}")
     if backbone := kept.get("backbone"):
         if kept.get("backbone_config"):
             del kept["backbone"]

@@ -76,10 +76,6 @@ class OverFeat(Network):
         self.zooms, self.votes = [SHRINK**scale for scale in range(scales)], votes
         self.backbone = Backbone(backbone, [STRIDE], pretrained)
         self.backbone.freeze_stem()
-        if stages := getattr(self.backbone.body, "_stage_out_idx", None):
-            del self.backbone.body.blocks[
-                max(stages) :
-            ]  # timm's mobile networks run even those not asked for
         # A window must look the same to the classifier at every scale, whatever else is in the batch.
         self.backbone.fixed_statistics = True
         (channels,) = self.backbone.channels

@@ -48,4 +48,4 @@ class Rcnn(StagedRegions):
         padded = torch.cat([regions[:, :1], boxes_around(centres, CONTEXT * sizes)], dim=1)
         # Outside the picture the samples are zero, which after normalising is the mean colour.
         squares = roi_align(self.backbone.normalised(pictures), padded, 1, self.side)
-        return self.head.describe(self.narrow(self.backbone.body(squares)[0]))
+        return self.head.describe(self.narrow(self.backbone.features(squares)[0]))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from boxwright.nn.anchors import SINGLE_LEVEL_SIDES, Anchors, Choice, anchor_shapes
+from boxwright.nn.anchors import Anchors, Choice, anchor_shapes
 from boxwright.nn.assigners import IGNORED, assign_by_iou
 from boxwright.nn.backbone import SMALL_BACKBONE
 from boxwright.nn.coders import boxes_from_offsets, offsets_from_boxes
@@ -46,23 +46,16 @@ class RetinaNet(PyramidNetwork):
         body = backbone_for(backbone, pretrained, scale, strides)
         super().__init__(body, scale, strides, width, torchvision, own_size)
         self.remember(locals())
-        self.classes, self.fit_anchors = classes, anchors == "fitted"
-        sides: list[Sequence[int]] = [
-            [int(ANCHOR_CELLS * stride * 2 ** (third / 3)) for third in range(3)] for stride in self.strides
-        ]
-        self.anchors = Anchors(
-            [anchor_shapes(each) for each in (sides if len(sides) > 1 else [SINGLE_LEVEL_SIDES])]
-        )
+        self.classes = classes
+        octave = [ANCHOR_CELLS * 2 ** (third / 3) for third in range(3)]
+        shapes = [anchor_shapes([int(cells * stride) for cells in octave]) for stride in self.strides]
+        self.anchors = Anchors(shapes, anchors)
         count = self.anchors.per_cell
-        self.class_subnet, self.box_subnet = (Subnet(width, depth, len(sides), norm) for _ in range(2))
+        self.class_subnet, self.box_subnet = (Subnet(width, depth, len(shapes), norm) for _ in range(2))
         self.classify = output(
             nn.Conv2d(width, count * classes, 3, padding=1), prior_bias(), ClassRows(count)
         )
         self.regress = output(nn.Conv2d(width, count * 4, 3, padding=1))
-
-    def prepare(self, sizes: Tensor) -> None:
-        if self.fit_anchors:
-            self.anchors.fit(sizes)
 
     def predict(self, pictures: Tensor) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
         """For each level: anchors (A, 4), class logits (N, A, C) and offsets (N, A, 4)."""

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from boxwright.nn.anchors import SINGLE_LEVEL_SIDES, Anchors, Choice, anchor_shapes
+from boxwright.nn.anchors import Anchors, Choice, anchor_shapes
 from boxwright.nn.assigners import assign_by_iou
 from boxwright.nn.backbone import SMALL_BACKBONE
 from boxwright.nn.coders import VARIANCES, boxes_from_offsets, offsets_from_boxes
@@ -43,13 +43,13 @@ class Ssd(PyramidNetwork):
     ) -> None:
         super().__init__(backbone_for(backbone, pretrained, scale, strides), scale, strides, width)
         self.remember(locals())
-        self.classes, self.fit_anchors = classes, anchors == "fitted"
+        self.classes = classes
         shapes = [
             anchor_shapes([BOX_CELLS * stride], RATIOS)
             + anchor_shapes([BOX_CELLS * stride * math.sqrt(2)], [1])
             for stride in self.strides
         ]
-        self.anchors = Anchors(shapes if len(shapes) > 1 else [anchor_shapes(SINGLE_LEVEL_SIDES)])
+        self.anchors = Anchors(shapes, anchors)
         count = self.anchors.per_cell
         self.mix = nn.ModuleList(conv_block(width, width) for _ in shapes)
         self.classify = nn.ModuleList(
@@ -57,10 +57,6 @@ class Ssd(PyramidNetwork):
             for _ in shapes
         )
         self.regress = nn.ModuleList(output(nn.Conv2d(width, count * 4, 3, padding=1)) for _ in shapes)
-
-    def prepare(self, sizes: Tensor) -> None:
-        if self.fit_anchors:
-            self.anchors.fit(sizes)
 
     def predict(self, pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Default boxes (A, 4), logits (N, A, 1 + C) with the background's first, and offsets (N, A, 4)."""

@@ -22,7 +22,7 @@ from boxwright.nn.scales import extent, stretched
 
 Few = Annotated[int, msgspec.Meta(ge=1, le=32)]
 
-STRIDE, CELL = 32, 64  # in pixels of the stretched picture, which is 448 wide for S = 7
+STRIDE, CELL = 16, 64  # in pixels of the stretched picture, which is 448 wide for S = 7
 BOX_WEIGHT, EMPTY_WEIGHT = 5.0, 0.5  # most boxes are empty, and would otherwise outweigh the rest
 
 
@@ -56,7 +56,7 @@ class YoloV1(Network):
         # convolutions let a cell see most of the picture too.
         self.head = nn.Sequential(
             conv_block(self.backbone.channels[0], width, 1),
-            *(conv_block(width, width, stride=stride) for stride in (1, CELL // STRIDE, 1, 1)),
+            *(conv_block(width, width, stride=stride) for stride in (2, 1, 2, 1, 1)),
         )
         self.regress = output(nn.Conv2d(width, 5 * boxes, 1))
         self.classify = output(nn.Conv2d(width, classes, 1), 1 / classes, ClassRows())
@@ -64,8 +64,8 @@ class YoloV1(Network):
     def predict(self, pictures: Tensor) -> Tensor:
         """The (N, S, S, 5B + C) grid.
 
-        A box is its centre's place in the cell, the square roots of its width and height as shares of the
-        picture (so that an error in a small box weighs more), and a confidence that estimates its IoU.
+        A box is its centre's place in the cell, the square roots of its width and height in cells
+        (so that an error in a small box weighs more), and a confidence that estimates its IoU.
         """
         features = self.head(self.backbone(stretched(pictures, CELL * self.side, CELL * self.side))[0])
         cells = torch.cat([self.regress(features), self.classify(features)], dim=1)
@@ -75,8 +75,8 @@ class YoloV1(Network):
         """Places and roots of sizes (N, S * S, B, 4), confidences (N, S * S, B) and classes (N, S * S, C)."""
         cells = grid.flatten(1, 2)
         boxes = cells[..., : 5 * self.per_cell].reshape(-1, self.side**2, self.per_cell, 5)
-        # An untrained box is half a cell in, and a quarter of the picture across.
-        return boxes[..., :4] + 0.5, boxes[..., 4], cells[..., 5 * self.per_cell :]
+        untrained = boxes.new_tensor([0.5, 0.5, 1, 1])  # the cell itself
+        return boxes[..., :4] + untrained, boxes[..., 4], cells[..., 5 * self.per_cell :]
 
     def corners(self, device: torch.device) -> Tensor:
         """(S * S, 1, 2): each cell's column and row."""
@@ -87,7 +87,7 @@ class YoloV1(Network):
 
     def decode(self, coded: Tensor) -> Tensor:
         """Boxes as shares of the picture."""
-        return boxes_around((self.corners(coded.device) + coded[..., :2]) / self.side, coded[..., 2:] ** 2)
+        return boxes_around(self.corners(coded.device) + coded[..., :2], coded[..., 2:] ** 2) / self.side
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         coded, confidences, classes = self.split(self.predict(pictures))
@@ -103,9 +103,9 @@ class YoloV1(Network):
             1
         )
 
-        centres, sizes = centres_and_sizes(truth)
+        centres, sizes = centres_and_sizes(truth * self.side)
         corners = self.corners(pictures.device)
-        wanted = torch.cat([centres * self.side - corners[cell, 0], sizes.sqrt()], dim=1)
+        wanted = torch.cat([centres - corners[cell, 0], sizes.sqrt()], dim=1)
         box_loss = BOX_WEIGHT * (coded[picture, cell, responsible] - wanted).square().sum()
 
         middles = (corners[:, 0] + 0.5) / self.side * extent(pictures)[:2]

@@ -14,7 +14,7 @@ Choice = Literal["fixed", "fitted"]
 Shapes = list[tuple[float, float]]  # widths and heights
 
 RATIOS = (0.5, 1.0, 2.0)  # height over width
-SINGLE_LEVEL_SIDES = (32, 80, 200)  # for a detector whose one level must cover all sizes
+SINGLE_LEVEL_SIDES = (32, 80, 200)
 
 
 def anchor_shapes(sides: Sequence[float], ratios: Sequence[float] = RATIOS) -> Shapes:
@@ -27,13 +27,17 @@ def anchor_shapes(sides: Sequence[float], ratios: Sequence[float] = RATIOS) -> S
 
 
 class Anchors(nn.Module):
-    """The same number of shapes on each level. They are stored with the weights, as they may be fitted."""
+    """The same number of shapes on each level. They are stored with the weights, as they may be fitted.
+
+    A single level must cover all sizes, so it gets three sizes by three ratios, whatever was asked for.
+    """
 
     shapes: Tensor  # (levels, K, 2)
 
-    def __init__(self, levels: Sequence[Shapes]) -> None:
+    def __init__(self, levels: Sequence[Shapes], choice: Choice = "fixed") -> None:
         super().__init__()
-        self.per_cell = len(levels[0])
+        levels = levels if len(levels) > 1 else [anchor_shapes(SINGLE_LEVEL_SIDES)]
+        self.per_cell, self.choice = len(levels[0]), choice
         self.register_buffer("shapes", torch.tensor(levels, dtype=torch.float32))
 
     def forward(self, grid: Grid) -> list[Tensor]:

@@ -10,6 +10,7 @@ from boxwright.nn.grid import Grid, contains
 from boxwright.nn.network import Targets
 
 BACKGROUND, IGNORED = -1, -2  # in a match, where the other values are rows of `Targets`
+_TABLE_CELLS, _FAVOURITES = 2**21, 8
 
 
 @torch.no_grad()
@@ -26,32 +27,43 @@ def assign_by_iou(
     boxes = boxes.mT.contiguous().mT.expand(pictures, -1, -1)  # each side in one run of memory
     for picture in objects.picture.unique().tolist():
         rows = (objects.picture == picture).nonzero()[:, 0]
-        iou = overlap(objects.boxes[rows, None], boxes[picture], xp=torch)
-        most = iou.amax(0)
-        match[picture, most >= negative] = IGNORED
-        found = most >= positive
-        match[picture, found] = rows[iou[:, found].argmax(0)]
+        own, most, favourites = match[picture], boxes.new_zeros(boxes.shape[1]), []
+        for part in _in_parts(rows, boxes.shape[1]):
+            iou = overlap(objects.boxes[part, None], boxes[picture], xp=torch)
+            highest = iou.amax(0)
+            found = (highest >= positive) & (highest > most)
+            own[found], most = part[iou[:, found].argmax(0)], torch.maximum(most, highest)
+            favourites += [iou.topk(min(_FAVOURITES, iou.shape[1]), dim=1)] if serve_all else []
+        own[(most >= negative) & (most < positive)] = IGNORED
         if serve_all:
-            match[picture, _best_for_each(iou)] = rows
+            own[_best_for_each(*map(torch.cat, zip(*favourites, strict=True)))] = rows
     centres = (boxes[..., :2] + boxes[..., 2:]) / 2
     return match.masked_fill_((match == BACKGROUND) & in_ignored_regions(centres, targets, pictures), IGNORED)
 
 
-def _best_for_each(iou: Tensor) -> Tensor:
-    """For each row of (M, A) overlaps its best column; the next best where a closer object has taken that."""
-    most, columns = iou.max(1)
-    if len(columns.unique()) < len(columns):
-        for row in most.argsort(descending=True).tolist():
-            columns[row] = iou[row].argmax()
-            iou[:, columns[row]] = -1
-    return columns
+def _in_parts(rows: Tensor, columns: int) -> tuple[Tensor, ...]:
+    """`rows`, few enough at a time that a table against `columns` stays small however crowded a picture is."""
+    return rows.split(max(1, _TABLE_CELLS // max(1, columns)))
+
+
+def _best_for_each(overlaps: Tensor, choices: Tensor) -> Tensor:
+    """The first of each object's (M, K) `choices` that no closer object has taken."""
+    chosen, taken = choices[:, 0].clone(), set[int]()
+    if len(chosen.unique()) < len(chosen):
+        for row in overlaps[:, 0].argsort(descending=True).tolist():
+            chosen[row] = next((each for each in choices[row].tolist() if each not in taken), chosen[row])
+            taken.add(int(chosen[row]))
+    return chosen
 
 
 def in_ignored_regions(points: Tensor, targets: Targets, pictures: int) -> Tensor:
     """(N, A): which of (A, 2) or (N, A, 2) points lie in a crowd or difficult region: no background."""
-    regions = targets.select(targets.ignored)
-    inside = contains(regions.boxes[:, None], points.expand(pictures, -1, -1)[regions.picture])
-    return points.new_zeros(pictures, points.shape[-2]).index_add_(0, regions.picture, inside.float()) > 0
+    points = points.expand(pictures, -1, -1)
+    covering = points.new_zeros(points.shape[:2])
+    for part in _in_parts(targets.ignored.nonzero()[:, 0], points.shape[1]):
+        inside = contains(targets.boxes[part, None], points[targets.picture[part]])
+        covering.index_add_(0, targets.picture[part], inside.float())
+    return covering > 0
 
 
 class Assignment(NamedTuple):

@@ -1,5 +1,7 @@
 """Two ways to keep background from swamping a loss: look at a random few, or at the hardest few."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -9,7 +11,7 @@ from boxwright.nn.assigners import BACKGROUND
 def sample_balanced(match: Tensor, count: int, positive_share: float) -> Tensor:
     """(N, A): `count` random boxes a picture, of which at most `positive_share` are on objects."""
     lots = torch.rand(match.shape).to(match.device)  # the CPU's generator is the one that each step seeds
-    positives = _highest(lots, match >= 0, match.new_full((len(match),), int(count * positive_share)))
+    positives = _highest(lots, match >= 0, match.new_full((len(match),), math.ceil(count * positive_share)))
     return positives | _highest(lots, match == BACKGROUND, count - positives.sum(1))
 
 

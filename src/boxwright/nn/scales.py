@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from boxwright.core.errors import InputError
+from boxwright.nn.anchors import Anchors
 from boxwright.nn.backbone import Backbone, require_doubling
 from boxwright.nn.grid import Grid
 from boxwright.nn.layers import hidden
@@ -102,6 +103,11 @@ class PyramidNetwork(Network):
         if torchvision:
             self.recipe, backbone.pad_with_mean = _FINE_TUNING, True
             backbone.freeze("conv1", "layer1")
+
+    def prepare(self, sizes: Tensor) -> None:
+        for layer in self.modules():
+            if isinstance(layer, Anchors) and layer.choice == "fitted":
+                layer.fit(sizes)
 
     def levels(self, pictures: Tensor) -> tuple[list[Tensor], Grid]:
         levels = self.neck(self.backbone(pictures))

@@ -67,8 +67,9 @@ class StagedRegions(Network):
         features, classes, offsets = self._fitting_examples(batches)
         length = float(np.linalg.norm(features, axis=1).mean()) or 1.0
         features, on_objects = features / length, classes > 0
-        self.svms.weight.zero_()
-        self.svms.bias.fill_(-10)  # a class with no examples is never found
+        # A class with too few examples for an SVM keeps the softmax's odds against the background.
+        for ours, softmax in zip(self.svms.parameters(), self.head.classify.parameters(), strict=True):
+            ours.copy_((softmax[1:] - softmax[:1]) / SHARPNESS)
         for label in range(self.head.classes):
             own = classes == label + 1
             if not _LEAST_POSITIVES <= own.sum() < len(own):

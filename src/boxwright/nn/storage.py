@@ -33,10 +33,10 @@ def load_network(kind: type[Network], card: Card, file: Path) -> Network:
         # Shapes are compared before any memory is taken, since a damaged card can ask for any amount.
         with torch.device("meta"):
             kind(len(card.names), False, **settings).load_state_dict(weights, assign=True)
-    except (TypeError, ValueError, RuntimeError, IndexError) as error:
+        network = kind(len(card.names), False, **settings)
+    except Exception as error:  # whatever a constructor makes of a damaged card
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"{file}: the weights do not fit the model card ({cause})") from error
-    network = kind(len(card.names), False, **settings)
     network.load_state_dict(weights)
     return network.eval()
 

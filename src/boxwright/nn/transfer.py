@@ -16,9 +16,9 @@ def transfer(old: Network, old_names: Sequence[str], new: Network, new_names: Se
     pairs = [(label, source) for label, source in enumerate(sources) if source is not None]
 
     weights, layers = old.state_dict(), dict(new.named_modules())
+    if unmatched := weights.keys() ^ new.state_dict().keys():
+        raise ValueError(f"{min(unmatched)} would be added or dropped")
     for name, fresh in new.state_dict().items():
-        if name not in weights:
-            raise ValueError(f"it has no {name}")
         rows = getattr(layers.get(name.rpartition(".")[0]), "class_rows", None)
         if rows and weights[name].shape[1:] == fresh.shape[1:]:
             target = fresh.view(rows.groups, rows.leading + len(new_names), -1)

@@ -9,7 +9,7 @@ import numpy as np
 from boxwright.core.messages import clock, counted, printable
 from boxwright.metrics.evaluation import Evaluation
 from boxwright.report.gallery import MOST_BOXES
-from boxwright.report.text import _table
+from boxwright.report.text import text_table
 from boxwright.report.wording import shorten
 
 COLUMNS = ("model", "year", "AP", "95% interval", "AP50", "training", "latency", "file")
@@ -80,7 +80,7 @@ class Comparison(msgspec.Struct, kw_only=True):
         return [printable(f"{name} failed: {cause}") for name, cause in self.failures.items()]
 
     def __repr__(self) -> str:
-        table = _table([list(COLUMNS), *(row.cells() for row in self.models)])
+        table = text_table([list(COLUMNS), *(row.cells() for row in self.models)])
         return "\n".join([printable(self.describe()), "", table, *self._failure_lines()])
 
     def to_markdown(self) -> str:

@@ -30,11 +30,11 @@ def as_text(evaluation: Evaluation | Classification) -> str:
         [
             f"{evaluation.split} split, {counted(len(evaluation.truth), 'picture')}\n"
             f"{evaluation.protocol.describe()}: {fraction(scores['AP'])}{interval}",
-            _table([list(scores), [fraction(value) for value in scores.values()]]),
+            text_table([list(scores), [fraction(value) for value in scores.values()]]),
             f"{headline(evaluation)}\nCounts are at score threshold {evaluation.threshold:.3g} and IoU "
             f"{evaluation.protocol.ious[0]:g}.",
-            _table([["class", *(column.replace("_", " ") for column in columns)], *classes]),
-            _table([["mistake", "cases", f"{first_ap_name(evaluation)} gain if fixed"], *kinds]),
+            text_table([["class", *(column.replace("_", " ") for column in columns)], *classes]),
+            text_table([["mistake", "cases", f"{first_ap_name(evaluation)} gain if fixed"], *kinds]),
             printable(f"Next: {step.title}. {step.reason}"),
         ]
     )
@@ -50,7 +50,7 @@ def _accuracy_as_text(result: Classification) -> str:
         f"{result.split} split, {counted(len(result.truth), 'picture')}\n"
         + "Accuracy: {:.3f} (95% interval {:.3f} to {:.3f}); ".format(result.accuracy, *result.interval)
         + f"{fraction(result.scores['balanced_accuracy'])} if each class counts equally\n\n"
-        + _table([["class", *columns], *classes])
+        + text_table([["class", *columns], *classes])
     )
 
 
@@ -58,7 +58,7 @@ def _cell(value: float | None) -> str:
     return f"{value:,}" if isinstance(value, int) else fraction(value)
 
 
-def _table(rows: list[list[str]]) -> str:
+def text_table(rows: list[list[str]]) -> str:
     """The first column to the left and the others to the right. Never wrapped, so that `grep` works."""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(

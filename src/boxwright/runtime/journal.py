@@ -98,7 +98,7 @@ def open_journal(out: Path, job: str, names: Sequence[str]) -> Iterator[Journal]
             raise InputError(f"{out}: another job is writing to it") from error
         if error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             raise InputError(f"{folder}: the results so far are damaged; delete it to start over") from error
-        raise InputError(f"{out}: cannot be written ({error})") from error
+        raise InputError(f"{out}: cannot be written ({error}); is the disk full?") from error
     finally:
         if not is_needed:
             shutil.rmtree(folder, ignore_errors=True)

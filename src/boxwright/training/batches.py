@@ -1,6 +1,7 @@
 """Augmented training batches. A batch depends on the seed and its step alone, so a run resumes exactly."""
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 
 import cv2
@@ -38,8 +39,20 @@ class Batches:
         epoch, position = divmod(step, self.per_epoch)
         order = _shuffled(len(self.split), plan.seed, epoch)
         chosen = order.take(position * count + np.arange(count), mode="wrap")
-        random = np.random.default_rng([plan.seed, 1, step])
+        return self._compose(chosen, progress, np.random.default_rng([plan.seed, 1, step]))
 
+    def covering(self, count: int) -> Iterator[tuple[Tensor, Targets]]:
+        """`count` batches or more, in which every other picture is there for a class, each class in turn."""
+        truth, random = self.split.annotations, np.random.default_rng([self.plan.seed, 2])
+        pictures, labels = truth.picture_of_box[~truth.ignored], truth.labels[~truth.ignored]
+        homes = [pictures[labels == label] for label in np.unique(labels)]
+        size = self.plan.recipe.batch
+        chosen = random.integers(len(self.split), size=size * max(count, len(homes)))
+        chosen[::2] = [random.choice(homes[turn % len(homes)]) for turn in range(len(chosen[::2]))]
+        return (self._compose(batch, 1.0, random) for batch in chosen.reshape(-1, size))
+
+    def _compose(self, chosen: np.ndarray, progress: float, random: Generator) -> tuple[Tensor, Targets]:
+        plan, count = self.plan, len(chosen)
         width, height = plan.canvas
         canvases = np.full((count, height, width, 3), PADDING_GREY, np.uint8)
         parts = []

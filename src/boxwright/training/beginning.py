@@ -16,6 +16,7 @@ from boxwright.core.messages import clock, counted, say
 from boxwright.core.request import Request
 from boxwright.datasets.dataset import Dataset, Split
 from boxwright.datasets.training_splits import training_splits
+from boxwright.exporting.rehearsal import rehearse
 from boxwright.nn.network import Network
 from boxwright.nn.settings import checked_settings
 from boxwright.nn.storage import load_network
@@ -52,8 +53,12 @@ def begin_afresh(
     train, validation = training_splits(dataset, seed)
     torch.manual_seed(seed)
     asked = checked_settings(kind, request.settings)
+    if reserved := asked.keys() & {"torchvision", OWN_SIZE}:
+        raise InputError(f"the setting {reserved.pop()} is only for `boxwright import` to give")
     if start is None:
         network = kind(len(dataset.names), True, **{**settings, **asked})
+        if "backbone" in asked:
+            rehearse(network.backbone, asked["backbone"])
     else:
         network = _continued(kind, start, asked, dataset.names)
     augmentation = parse_augmentation(request.augment, dataset.names, network.recipe.augment)
@@ -101,6 +106,11 @@ def _continued(kind: Any, start: Path, asked: Mapping[str, Any], names: Sequence
     earlier = load_network(kind, card, start)
     # Training shows it pictures at the plan's size, so it must not scale them again.
     settings = {key: value for key, value in earlier.settings.items() if key != OWN_SIZE}
+    for fixed in ("backbone", "anchors"):
+        if asked.get(fixed) not in (None, settings.get(fixed)):
+            raise InputError(
+                f"{start}: its weights were learnt with the {fixed} {settings[fixed]}, which must stay"
+            )
     network = kind(len(names), False, **{**settings, **asked})
     try:
         kept = transfer(earlier, card.names, network, names)

@@ -104,9 +104,8 @@ class Loop:
 
     def finish(self) -> None:
         """Let the best network fit what is not learnt in steps. The checkpoint stays as the steps left it."""
-        steps = range(min(FINISHING_BATCHES, 3 * self.batches.per_epoch))
         torch.default_generator.manual_seed(self.state.plan.seed)
-        if self.best.finish(self.batches.make(step, 1.0) for step in steps):
+        if self.best.finish(self.batches.covering(min(FINISHING_BATCHES, 3 * self.batches.per_epoch))):
             self.card = self.validator.scored(self.best, self.card)
 
     def _step(self) -> bool:

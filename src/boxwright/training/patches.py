@@ -32,7 +32,11 @@ def choose_patch(
         return None
     size = room * (random.uniform(1, MOST_ZOOM_OUT) if zooms_out else 1)
     sizes = size * random.uniform(LEAST_CROP if crops else 1, 1, (_TRIES, 2))
-    corners = random.random((_TRIES, 2)) * (picture - sizes)
+    low, high = np.minimum(picture - sizes, 0), np.maximum(picture - sizes, 0)
+    if len(objects):  # in a large picture, a patch from anywhere would mostly hold nothing
+        aim = random.choice(objects).reshape(2, 2).mean(axis=0)
+        low, high = np.clip([aim - sizes, np.broadcast_to(aim, sizes.shape)], low, high)
+    corners = random.uniform(low, high)
     best = box_iou(np.hstack([corners, corners + sizes]), objects).max(axis=1, initial=0)
     # Small objects can reach no high IoU. Then any try will do, lest the tightest crop always win.
     chosen = int(np.argmax(best >= random.choice(OVERLAPS))) if crops else 0

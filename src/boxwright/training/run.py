@@ -18,6 +18,7 @@ from boxwright.datasets.dataset import Dataset
 from boxwright.datasets.mirroring import mirror_sensitive
 from boxwright.datasets.training_splits import Outcome
 from boxwright.exporting.onnx_file import write_onnx
+from boxwright.nn.network import Network
 from boxwright.nn.storage import save_tensors
 from boxwright.runtime.model_files import ONNX_FILE, WEIGHTS_FILE
 from boxwright.runtime.outside_proposals import PROPOSER, OutsideProposals
@@ -26,7 +27,7 @@ from boxwright.runtime.tiling import tile_windows
 from boxwright.training.batches import Batches
 from boxwright.training.beginning import Beginning, begin_afresh, begin_from_checkpoint
 from boxwright.training.hardware import choose_device
-from boxwright.training.loop import Loop
+from boxwright.training.loop import FINISHING_BATCHES, Loop
 from boxwright.training.picture_cache import PictureCache
 from boxwright.training.plan import Plan
 from boxwright.training.tiles import sample_tiles
@@ -87,7 +88,7 @@ def _train(
     _announce(card, plan, trainer)
 
     views = sum(len(tile_windows(*size, card.tile or max(size))) for size in validation.sizes.tolist())
-    complete = loop.run(_allowed_seconds(plan, views, time.monotonic() - started))
+    complete = loop.run(_allowed_seconds(loop, views, time.monotonic() - started))
     if state.skipped_steps:
         say(f"Skipped {counted(state.skipped_steps, 'step')} whose loss was not finite.")
     if loop.team.leads:
@@ -103,11 +104,16 @@ def _train(
     return Outcome(validation, state.history, details, complete)
 
 
-def _allowed_seconds(plan: Plan, validation_pictures: int, spent: float) -> float:
+def _allowed_seconds(loop: Loop, validation_pictures: int, spent: float) -> float:
     """The part of `--minutes` that is left for training, once scoring, export and report are paid for."""
+    plan = loop.state.plan
     if plan.minutes is None:
         return math.inf
-    finishing = 3 + validation_pictures * (0.01 + 0.03 * (plan.size / 640) ** 2)
+    each = loop.validator.seconds_per_picture(loop.best, loop.card)
+    # The last validation and the report each pass over the pictures; the export costs about 20 more.
+    finishing = 2 + validation_pictures * (0.005 + 2 * each) + 20 * each
+    if type(loop.best).finish is not Network.finish:
+        finishing += 3 + (validation_pictures + FINISHING_BATCHES) * each
     return max(60 * plan.minutes - spent - finishing, 15 * plan.minutes)
 
 

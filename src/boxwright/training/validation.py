@@ -1,5 +1,7 @@
 """Scoring a network on the validation split while it trains."""
 
+import time
+
 import numpy as np
 
 from boxwright.core.card import Card
@@ -22,6 +24,14 @@ class Validator:
         self.split = split
         if len(self.pictures.unreadable) == len(split):
             raise InputError(f"no validation picture can be read, starting with {split.paths[0]}")
+
+    def seconds_per_picture(self, network: Network, card: Card) -> float:
+        detector = NetworkDetector(card, torch_engine(network))
+        picture = next(filter(None, (self.pictures[index] for index in range(len(self.split)))))
+        for _ in range(2):  # the first loads kernels
+            started = time.monotonic()
+            detector.candidates(picture, 1.0)
+        return time.monotonic() - started
 
     def scored(self, network: Network, card: Card) -> Card:
         """`card` with the network's scores, and its recommended threshold."""

@@ -5,6 +5,7 @@ import json
 import os
 import statistics
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -62,7 +63,8 @@ def _timed_training(dataset: Dataset, request: Request, folder: Path) -> tuple[f
     from numba.core.event import install_timer
 
     compiling: list[float] = []
-    with install_timer("numba:compile", compiling.append):
+    with install_timer("numba:compile", compiling.append), tempfile.TemporaryDirectory() as cache:
+        os.environ["BOXWRIGHT_CACHE"] = cache  # else one model would pay for the proposals of the next
         result, _ = run_training(dataset, request, folder)
     return result["seconds"], sum(compiling)
 
