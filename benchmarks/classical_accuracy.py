@@ -18,8 +18,8 @@ import numpy as np
 
 import boxwright as bw
 from benchmarks.harness import DATA, PEER_PYTHON
-from boxwright.classical.crops import Labelled, split_of
 from boxwright.classical.sliding import Search
+from boxwright.datasets.class_folders import Labelled, split_of
 from boxwright.datasets.dataset import Dataset
 from boxwright.media.headers import PICTURE_SUFFIXES, picture_size
 from boxwright.metrics.evaluator import score

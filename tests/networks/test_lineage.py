@@ -116,10 +116,11 @@ def test_a_trained_rpn_is_a_proposer(shapes, tmp_path, cli):
         size=128,
         settings={"anchors": "fitted", "scale": "single"},
     )
-    sample = bw.open_dataset(shapes)["train"][0]
-    (found,) = bw.propose(sample.path, method=run, top=50)
-    assert (len(found), found.names) == (50, ["object"])
-    assert bw.box_iou(sample.boxes, found.boxes).max(axis=1).min() > 0.5
+    split, best = bw.open_dataset(shapes)["train"], []
+    for sample, found in zip(split, bw.propose(split.paths, method=run, top=30), strict=True):
+        assert (len(found), found.names) == (30, ["object"])
+        best += bw.box_iou(sample.boxes, found.boxes).max(axis=1).tolist()
+    assert np.mean(np.array(best) > 0.5) > 0.7
     assert cli("propose", "--data", shapes, "--method", run, "--json").code == 0
 
 

@@ -36,20 +36,13 @@ class YoloV1(Network):
         backbone: str = SMALL_BACKBONE,
         grid: Few = 7,
         boxes: Few = 2,
-        width: Width = 96,
+        width: Width = 128,
     ) -> None:
         super().__init__()
         self.remember(locals())
         self.side, self.per_cell = grid, boxes
         # Cells are shares of the whole picture, so it cannot learn from crops.
-        self.recipe = Recipe(
-            size=CELL * grid,
-            crops=False,
-            augment="mosaic=0",
-            epochs=30,
-            checks=(0.5, 0.8),
-            rate=5e-3,
-        )
+        self.recipe = Recipe(size=CELL * grid, crops=False, epochs=65, checks=(0.5, 0.9), backbone_rate=3e-3)
         self.backbone = Backbone(backbone, [STRIDE], pretrained)
         self.backbone.freeze_stem()
         # The paper ends in fully connected layers, which a few hundred pictures cannot train. These

@@ -42,7 +42,7 @@ def assign_by_iou(
 
 
 def _in_parts(rows: Tensor, columns: int) -> tuple[Tensor, ...]:
-    """`rows`, few enough at a time that a table against `columns` stays small however crowded a picture is."""
+    """`rows`, few enough at a time that a table against `columns` stays small in any crowd."""
     return rows.split(max(1, _TABLE_CELLS // max(1, columns)))
 
 
