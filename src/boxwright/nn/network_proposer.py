@@ -1,5 +1,7 @@
 """A trained region proposal network as a `Proposer`."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -7,7 +9,6 @@ from boxwright.core.card import Card
 from boxwright.media.pictures import Picture, Pixels
 from boxwright.media.scaling import scale_picture
 from boxwright.nn.region_proposals import NMS_IOU
-from boxwright.nn.scales import PyramidNetwork
 from boxwright.proposals.proposer import LARGEST_SIZE, Proposer
 from boxwright.runtime.network_detector import longer_side
 
@@ -15,7 +16,7 @@ from boxwright.runtime.network_detector import longer_side
 class NetworkProposer(Proposer):
     """The first stage of `network`, a Faster R-CNN whose model card is `card`."""
 
-    def __init__(self, network: PyramidNetwork, card: Card) -> None:
+    def __init__(self, network: Any, card: Card) -> None:
         super().__init__(card.model, min(card.size, LARGEST_SIZE), NMS_IOU)
         self.network, self.trained = network.eval(), card
 
@@ -23,7 +24,7 @@ class NetworkProposer(Proposer):
     def scored_boxes(self, pixels: Pixels) -> tuple[np.ndarray, np.ndarray]:
         height, width = pixels.shape[:2]
         scaled = scale_picture(Picture(pixels, width, height), longer_side(self.trained, width, height))
-        boxes, scores = self.network.at_its_sizes(self.network.propose, torch.tensor(scaled[None]))  # type: ignore[arg-type]
+        boxes, scores = self.network.at_its_sizes(self.network.propose, torch.tensor(scaled[None]))
         real = scores[0, :, 0] > 0
         return boxes[0, real].numpy() * (max(height, width) / max(scaled.shape[:2])), scores[
             0, real, 0

@@ -10,7 +10,8 @@ from torchvision.ops import nms
 def best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The `count` highest of (N, A) scores, or all if there are fewer, and their positions; best first."""
     length: Any = scores.shape[1]  # while tracing it is a tensor, and Python's `min` would fix its value
-    return scores.topk(length.clamp(max=count) if isinstance(length, Tensor) else min(length, count), dim=1)
+    length = length.clamp(max=count) if isinstance(length, Tensor) else min(length, count)
+    return scores.topk(length, dim=1)
 
 
 def take(rows: Tensor, positions: Tensor) -> Tensor:

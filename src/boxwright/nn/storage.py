@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file, save
@@ -25,8 +26,8 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, 
     write_atomically(path, save(copies, metadata))
 
 
-def load_network(kind: type[Network], card: Card, file: Path) -> Network:
-    """Rebuild the network that a model file or checkpoint holds, with no download."""
+def load_network(kind: Any, card: Card, file: Path) -> Network:
+    """Rebuild the network of class `kind` that a model file or checkpoint holds, with no download."""
     weights = {name: value for name, value in load_file(file).items() if not name.startswith(f"{TRAINING}.")}
     try:
         settings = checked_settings(kind, card.settings)

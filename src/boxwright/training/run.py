@@ -87,7 +87,7 @@ def _train(
         say(f"Resuming at epoch {round(loop.epoch, 1):g}.")
     _announce(card, plan, trainer)
 
-    views = sum(len(tile_windows(*size, card.tile or max(size))) for size in validation.sizes.tolist())
+    views = sum(len(tile_windows(w, h, card.tile or max(w, h))) for w, h in validation.sizes.tolist())
     complete = loop.run(_allowed_seconds(loop, views, time.monotonic() - started))
     if state.skipped_steps:
         say(f"Skipped {counted(state.skipped_steps, 'step')} whose loss was not finite.")

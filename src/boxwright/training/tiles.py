@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -41,7 +42,7 @@ def training_tiles(split: Split, tile: int, folder: Path, seed: int) -> Split:
     busy[empty[: round(EMPTY_TILES * busy.sum())]] = True
     truth = split.annotations
     large = ((truth.boxes[:, 2:] - truth.boxes[:, :2]).max(axis=1) > tile / 2) & ~truth.ignored
-    whole = [
+    whole: list[Any] = [
         (index, (0, 0, *split.sizes[index].tolist()))
         for index in np.unique(truth.picture_of_box[large]).tolist()
     ]
