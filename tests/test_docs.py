@@ -53,6 +53,9 @@ def world(tmp_path_factory):
     shutil.copytree(folder / "cells" / "val" / "images", folder / "val")
     bw.evaluate(folder / "instances_val.json", model=folder / "run", out=folder / "results.json")
 
+    (folder / "labels").mkdir()
+    (folder / "labels" / "test-000.txt").write_text("0 0.5 0.5 0.2 0.2 0.9\n")
+
     pictures = [Image.open(path) for path in sorted(folder.glob("cells/train/images/*"))]
     for name in ("photo.jpg", "slide.jpg", "street.jpg", "tray.jpg", "board.png", "survey.tif"):
         pictures[0].save(folder / name)
@@ -93,13 +96,13 @@ def given_names():
 
 @pytest.mark.parametrize(("language", "code"), BLOCKS.values(), ids=BLOCKS)
 def test_an_example_runs(language, code, inside, cli):
-    if re.search(r'train\b.*(--out run\b(?!-)|out="run")', code):
+    if re.search(r'^(boxwright |model = bw.)train\b.*(--out run\b(?!-)|out="run")', code, re.M):
         Path("run").rename("earlier")
     if language == "python":
         exec(code.replace("minutes=2", "minutes=0.1"), given_names())
         return
-    if "--predictions labels/" in code:
-        bw.predict("cells/test", model="run", out="labels", to="yolo", threshold=0.01)
+    if "--out results.json" in code:
+        Path("results.json").unlink()
     for line in code.splitlines():
         words = shlex.split(line, comments=True)
         if "boxwright" not in words:

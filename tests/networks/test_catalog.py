@@ -49,6 +49,8 @@ def trained(few, tmp_path_factory):
         if name not in runs:
             folder, held = tmp_path_factory.mktemp(name) / "run", []
             options = {"epochs": EPOCHS, "size": SIZE, "device": "cpu"} if name in NETWORKS else {}
+            if CATALOG[name].repository:  # its cells are 32 px wide, and it takes two steps an epoch
+                options |= {"epochs": 60, "size": 2 * SIZE}
             with pytest.MonkeyPatch.context() as patch:
                 for module, writer in ((network_run, "write_onnx"), (classical_run, "save_classical")):
                     write = getattr(module, writer)
@@ -89,12 +91,13 @@ def test_it_overfits_a_few_pictures(name, few, trained):
 @pytest.mark.parametrize("batch", [1, 3])
 def test_its_export_agrees_with_torch(name, batch, few, trained):
     exported, original = (bw.load(trained(name)[0] / file) for file in ("model.onnx", "model.safetensors"))
-    pictures = pictures_of(few, batch)
+    size = exported.card.size
+    pictures = pictures_of(few, batch).repeat(size // SIZE, axis=1).repeat(size // SIZE, axis=2)
     for boxes, scores, their_boxes, their_scores in zip(
         *exported.engine(pictures), *original.engine(pictures), strict=True
     ):
-        theirs = np.hstack([their_boxes.clip(0, [SIZE, 96] * 2) / SIZE, their_scores])
-        best = np.hstack([boxes / SIZE, scores])[np.argsort(-scores.max(axis=1))[:10]]
+        theirs = np.hstack([their_boxes.clip(0, [size, size * 3 / 4] * 2) / size, their_scores])
+        best = np.hstack([boxes / size, scores])[np.argsort(-scores.max(axis=1))[:10]]
         assert scores.max() == pytest.approx(their_scores.max(), abs=1e-3)
         assert np.abs(best[:, None] - theirs).max(axis=2).min(axis=1).max() < 1e-3
 

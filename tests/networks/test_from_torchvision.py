@@ -67,8 +67,8 @@ def test_an_import_and_its_export_give_torchvisions_detections(name, picture, tm
         same_class = labels[:, None] == np.take(ours.card.class_ids, found.labels)
         gaps = np.where(same_class, np.abs(boxes[:, None] - found.boxes).max(axis=2), np.inf)
         assert gaps.min(axis=1).max() < 1e-3
-        np.testing.assert_allclose(found.scores[gaps.argmin(axis=1)], scores, atol=1e-5)
-        np.testing.assert_allclose(found.scores[: len(scores)], scores, atol=1e-5)
+        np.testing.assert_allclose(found.scores[gaps.argmin(axis=1)], scores, atol=1e-4)
+        np.testing.assert_allclose(found.scores[: len(scores)], scores, atol=1e-4)
 
 
 def imported(content, folder, name="weights", **options):

@@ -112,7 +112,8 @@ def test_a_trained_rpn_is_a_proposer(shapes, tmp_path, cli):
         shapes,
         model="faster-rcnn",
         out=run,
-        epochs=40,
+        epochs=60,
+        augment="none",
         size=128,
         settings={"anchors": "fitted", "scale": "single"},
     )

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import boxwright as bw
+from boxwright.media.video import read_frames
 from boxwright.runtime.network_detector import NetworkDetector
 from tests.scenes import film, moving_square
 
@@ -114,7 +115,13 @@ def test_a_video_resumes_at_its_frame_and_drawings_are_complete(job, spy, cli):
     os.remove("drawn/7.png")
     spy.start()
     assert (cli(*command).out, spy.seen) == (whole.out, 5)
-    assert contents("drawn") == contents("whole")
+    # The video encoder does not always give equal frames equal bytes.
+    films = [
+        [frame.pixels.astype(int) for frame in read_frames(f"{out}/clip.mp4", "")]
+        for out in ("drawn", "whole")
+    ]
+    assert [abs(one - other).mean() < 1 for one, other in zip(*films, strict=True)] == [True] * 9
+    assert contents("drawn") | {"clip.mp4": b""} == contents("whole") | {"clip.mp4": b""}
 
 
 def test_a_search_for_templates_resumes(job, capsys):

@@ -22,6 +22,7 @@ from boxwright.networks import hub_files
 from boxwright.networks.hub_top_k import SteadyTopK
 from boxwright.nn.backbone import PADDING_GREY
 from boxwright.nn.network import Network, Recipe, Targets
+from boxwright.nn.scales import extent
 from boxwright.runtime.network_detector import SHORTER_SIDE
 
 THRESHOLD = 0.5  # transformers' own default
@@ -34,6 +35,7 @@ _RECIPE = Recipe(
     muon=False,
     rate=1e-4,
     backbone_rate=1e-5,
+    class_rate=5e-3,  # at the others' rate, a short run never learns the new classes
     weight_decay=1e-4,
     gradient_limit=0.1,
 )
@@ -148,11 +150,11 @@ class HubNetwork(Network):
             scores = scores * (scores == scores.amax(dim=2, keepdim=True))
         else:
             scores = logits.sigmoid()[..., self.columns]
-        return box_convert(output.pred_boxes.float(), "cxcywh", "xyxy") * _extent(pictures), scores
+        return box_convert(output.pred_boxes.float(), "cxcywh", "xyxy") * extent(pictures), scores
 
     def loss(self, pictures: Tensor, targets: Targets) -> Tensor:
-        objects = targets.select(~targets.ignored)
-        boxes = box_convert(objects.boxes / _extent(pictures), "xyxy", "cxcywh")
+        objects = targets.objects
+        boxes = box_convert(objects.boxes / extent(pictures), "xyxy", "cxcywh")
         in_picture = (objects.picture == position for position in range(len(pictures)))
         labels = [{"class_labels": objects.labels[rows], "boxes": boxes[rows]} for rows in in_picture]
         return self.model(
@@ -172,12 +174,6 @@ class HubNetwork(Network):
 
 def _per_channel(values: Sequence[float], device: torch.device) -> Tensor:
     return torch.tensor(values, dtype=torch.float32, device=device).view(-1, 1, 1)
-
-
-def _extent(pictures: Tensor) -> Tensor:
-    """Width, height, width, height; made so that tracing does not take them for constants."""
-    sides = [pictures.new_ones((), dtype=torch.float32) * pictures.shape[axis] for axis in (2, 1, 2, 1)]
-    return torch.stack(sides)
 
 
 def _without_ignored(pictures: Tensor, targets: Targets) -> Tensor:

@@ -37,4 +37,6 @@ class Sppnet(StagedRegions):
         self.standardise = nn.BatchNorm1d(pooled, affine=False)  # backbones' maps differ widely in range
 
     def describe(self, pictures: Tensor, regions: Tensor) -> Tensor:
-        return self.head.describe(self.standardise(pyramid_pool(self.backbone(pictures)[0], regions, STRIDE)))
+        pooled = pyramid_pool(self.backbone(pictures)[0], regions, STRIDE)
+        self.standardise.train(self.training and len(regions) > 1)  # one region has no variance
+        return self.head.describe(self.standardise(pooled))

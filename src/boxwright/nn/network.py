@@ -50,6 +50,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     muon: bool = True
     rate: float = 1e-2
     backbone_rate: float = 1.5e-3  # for the parameters with 'backbone' in their name
+    class_rate: float | None = None  # for those with 'class' or 'score' in their name
     weight_decay: float = 0.05
     gradient_limit: float = 10.0
 

@@ -71,6 +71,8 @@ class Optimizer:
             matrix = isinstance(layer, nn.Conv2d) and layer.groups == 1 and layer.bias is None
             matrix |= getattr(layer, "is_hidden", False) and weight.ndim > 1
             peak = recipe.backbone_rate if "backbone" in name else recipe.rate
+            if recipe.class_rate and ("class" in name or "score" in name):
+                peak = recipe.class_rate
             decay = recipe.weight_decay if weight.ndim > 1 else 0.0
             if weight.requires_grad:
                 groups[matrix and recipe.muon, peak, decay].append(weight)
