@@ -18,8 +18,9 @@ from torch.nn import functional
 from boxwright.nn.backbone import SMALL_BACKBONE, Backbone
 from boxwright.nn.coders import boxes_around, centres_and_sizes
 from boxwright.nn.grid import Grid, as_rows
-from boxwright.nn.keypoints import Upsampling, find_peaks, gaussian_bumps, heatmap_loss, shared_l1
+from boxwright.nn.keypoints import find_peaks, gaussian_bumps, heatmap_loss, shared_l1
 from boxwright.nn.layers import ClassRows, conv_block, output, prior_bias
+from boxwright.nn.necks import TopDown
 from boxwright.nn.network import Count, Network, Recipe, Targets, Width
 from boxwright.nn.scales import Strides
 from boxwright.nn.selection import take
@@ -47,7 +48,7 @@ class CenterNet(Network):
         self.classes, self.peaks, self.stride = classes, peaks, strides[0]
         self.backbone = Backbone(backbone, strides, pretrained)
         self.backbone.freeze_stem()
-        self.neck = Upsampling(self.backbone.channels, width)
+        self.neck = TopDown(self.backbone.channels, width)
         self.heatmaps = nn.Sequential(
             conv_block(width, width), output(nn.Conv2d(width, classes, 1), prior_bias(), ClassRows())
         )
@@ -55,7 +56,7 @@ class CenterNet(Network):
 
     def predict(self, pictures: Tensor) -> tuple[Grid, Tensor, Tensor]:
         """The grid of A cells, the (N, C, H, W) heatmaps' logits, and (N, A, 4) offsets and log sizes."""
-        features = self.neck(self.backbone(pictures))
+        features = self.neck(self.backbone(pictures))[0]
         return Grid([features], [self.stride]), self.heatmaps(features), as_rows(self.shapes(features), 4)
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:

@@ -22,8 +22,9 @@ from torch.nn import functional
 from boxwright.nn.backbone import SMALL_BACKBONE, Backbone
 from boxwright.nn.corner_pooling import CornerPooling
 from boxwright.nn.grid import Grid, as_rows
-from boxwright.nn.keypoints import Upsampling, find_peaks, gaussian_bumps, heatmap_loss, shared_l1
+from boxwright.nn.keypoints import find_peaks, gaussian_bumps, heatmap_loss, shared_l1
 from boxwright.nn.layers import ClassRows, conv_block, output, prior_bias
+from boxwright.nn.necks import TopDown
 from boxwright.nn.network import Network, Recipe, Targets, Width
 from boxwright.nn.scales import Strides
 from boxwright.nn.selection import best, take
@@ -80,14 +81,14 @@ class CornerNet(Network):
         self.classes, self.corners, self.stride = classes, corners, strides[0]
         self.backbone = Backbone(backbone, strides, pretrained)
         self.backbone.freeze_stem()
-        self.neck = Upsampling(self.backbone.channels, width)
+        self.neck = TopDown(self.backbone.channels, width)
         self.heads = nn.ModuleList(
             CornerHead(classes, width, top_left, positional) for top_left in (True, False)
         )
 
     def predict(self, pictures: Tensor) -> tuple[Grid, list[CornerMaps]]:
         """The grid, and the maps of the top left and of the bottom right corners."""
-        features = self.neck(self.backbone(pictures))
+        features = self.neck(self.backbone(pictures))[0]
         grid = Grid([features], [self.stride])
         return grid, [head(features, grid) for head in self.heads]
 

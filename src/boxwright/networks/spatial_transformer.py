@@ -19,11 +19,11 @@ from torch.nn import functional
 from boxwright.nn.backbone import PADDING_GREY, SMALL_BACKBONE, Backbone
 from boxwright.nn.layers import ClassRows, conv_block, output
 from boxwright.nn.network import Network, Recipe, Targets, Width
+from boxwright.nn.scales import extent
 from boxwright.nn.spatial_transformer import (
     Localiser,
     Motion,
     SpatialTransformer,
-    extent,
     window_areas,
     window_boxes,
 )
@@ -57,7 +57,7 @@ class AttentiveClassifier(Network):
         crops=False, augment="mosaic=0,scale=0.2", batch=32, epochs=10, fewest_steps=600, checks=(0.5, 0.8)
     )
     nms_iou = 1.0
-    classifies = True  # so it is validated by accuracy
+    classifies = True
 
     def __init__(
         self,
@@ -99,7 +99,7 @@ class AttentiveClassifier(Network):
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         logits, windows, _ = self.look(pictures)
-        size = extent(pictures.permute(0, 3, 1, 2))
+        size = extent(pictures)[:2]
         boxes = window_boxes(windows, size)
         # A window may have left a narrow picture, but its box must not, or the answer would go with it.
         starts = torch.minimum(boxes[..., :2].amin(1), size - 1).clamp(min=0)

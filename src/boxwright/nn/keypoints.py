@@ -1,37 +1,19 @@
 """Detection as finding points: heatmaps with a bump at each, their loss, and their peaks."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from boxwright.nn.assigners import in_ignored_regions
 from boxwright.nn.grid import Grid, as_rows
-from boxwright.nn.layers import conv_block
 from boxwright.nn.network import Targets
 from boxwright.nn.selection import best
 
 NEAR_MISS_IOU = 0.3
 TILT = 2e-5  # of logits, per cell: more than rounding changes, and far less than a real peak stands out
-
-
-class Upsampling(nn.Module):
-    """The rising half of an hourglass: from a backbone's levels to one map as fine as the finest."""
-
-    def __init__(self, channels: Sequence[int], width: int) -> None:
-        super().__init__()
-        self.skips = nn.ModuleList(conv_block(count, width, 1, relu=False) for count in channels)
-        self.mixes = nn.ModuleList(conv_block(width, width) for _ in channels)
-
-    def forward(self, features: Sequence[Tensor]) -> Tensor:
-        level = self.mixes[-1](self.skips[-1](features[-1]))
-        for finer in reversed(range(len(features) - 1)):
-            enlarged = functional.interpolate(level, scale_factor=2.0)
-            level = self.mixes[finer](self.skips[finer](features[finer]) + enlarged)
-        return level
 
 
 def near_miss_radius(sizes: Tensor, iou: float = NEAR_MISS_IOU) -> Tensor:

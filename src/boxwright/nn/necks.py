@@ -27,15 +27,13 @@ class FeaturePyramid(nn.Module):
         return [smooth(level) for level, smooth in zip(levels, self.smooth, strict=True)]
 
 
-class PathAggregation(nn.Module):
-    """A top-down pass, then a bottom-up one (Liu et al., 2018). Levels run from fine to coarse."""
+class TopDown(nn.Module):
+    """The rising half of an hourglass. Unlike in FPN, each level is mixed before it is passed down."""
 
     def __init__(self, channels: Sequence[int], width: int) -> None:
         super().__init__()
         self.lateral = nn.ModuleList(conv_block(count, width, 1, relu=False) for count in channels)
         self.top_down = nn.ModuleList(conv_block(width, width) for _ in channels)
-        self.shrink = nn.ModuleList(conv_block(width, width, stride=2) for _ in channels[1:])
-        self.bottom_up = nn.ModuleList(conv_block(width, width) for _ in channels[1:])
 
     def forward(self, features: Sequence[Tensor]) -> list[Tensor]:
         levels: list[Tensor] = []
@@ -44,6 +42,19 @@ class PathAggregation(nn.Module):
             if levels:
                 level = level + functional.interpolate(levels[0], scale_factor=2.0)
             levels.insert(0, mix(level))
+        return levels
+
+
+class PathAggregation(TopDown):
+    """A top-down pass, then a bottom-up one (Liu et al., 2018). Levels run from fine to coarse."""
+
+    def __init__(self, channels: Sequence[int], width: int) -> None:
+        super().__init__(channels, width)
+        self.shrink = nn.ModuleList(conv_block(width, width, stride=2) for _ in channels[1:])
+        self.bottom_up = nn.ModuleList(conv_block(width, width) for _ in channels[1:])
+
+    def forward(self, features: Sequence[Tensor]) -> list[Tensor]:
+        levels = super().forward(features)
         for finer, (shrink, mix) in enumerate(zip(self.shrink, self.bottom_up, strict=True)):
             levels[finer + 1] = mix(levels[finer + 1] + shrink(levels[finer]))
         return levels

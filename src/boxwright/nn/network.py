@@ -64,6 +64,7 @@ class Network(nn.Module, ABC):
 
     recipe = Recipe()
     nms_iou = 0.6  # 1 for a network that needs no NMS
+    classifies = False  # true for one that names whole pictures, and so is validated by accuracy
     stage = 0  # which of the recipe's stages `loss` is asked for
 
     def __init__(self) -> None:

@@ -13,15 +13,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from boxwright.nn.layers import ClassRows, hidden, output
+from boxwright.nn.scales import extent
 
 Motion = Literal["zoom", "rotate", "affine"]  # what a window may do besides moving; each includes the former
 SHAPE_GAIN = 0.1  # slows zoom and angle, lest the window run away before the classifier can use it
 DAMPING = 0.01
-
-
-def extent(maps: Tensor) -> Tensor:
-    """The width and height of (N, C, H, W) maps, as a tensor that an export does not fix."""
-    return torch._shape_as_tensor(maps)[[3, 2]].to(maps.device, torch.float32)
 
 
 def square_grid(side: int, device: torch.device) -> Tensor:
@@ -44,7 +40,7 @@ def compose(outer: Tensor, inner: Tensor) -> Tensor:
 
 def sample(maps: Tensor, windows: Tensor, side: int) -> Tensor:
     """The (N * K, C, side, side) views of (N, C, H, W) maps through (N, K, 2, 3) windows; zero outside."""
-    size = extent(maps)
+    size = extent(maps.permute(0, 2, 3, 1))[:2]
     grid = carry(windows, square_grid(side, maps.device)) * (size.max() / size)
     views = functional.grid_sample(maps.float(), grid, align_corners=False)
     return views.transpose(1, 2).reshape(-1, maps.shape[1], side, side)

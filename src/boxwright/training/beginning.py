@@ -17,6 +17,7 @@ from boxwright.core.request import Request
 from boxwright.datasets.dataset import Dataset, Split
 from boxwright.datasets.training_splits import training_splits
 from boxwright.exporting.rehearsal import rehearse
+from boxwright.nn.backbone import Backbone
 from boxwright.nn.network import Network
 from boxwright.nn.settings import checked_settings
 from boxwright.nn.storage import load_network
@@ -58,7 +59,8 @@ def begin_afresh(
     if start is None:
         network = kind(len(dataset.names), True, **{**settings, **asked})
         if "backbone" in asked:
-            rehearse(network.backbone, asked["backbone"])
+            backbones = [part for part in network.modules() if isinstance(part, Backbone)]
+            rehearse(backbones[-1], asked["backbone"])
     else:
         network = _continued(kind, start, asked, dataset.names)
     augmentation = parse_augmentation(request.augment, dataset.names, network.recipe.augment)
@@ -66,7 +68,7 @@ def begin_afresh(
     recipe = msgspec.structs.replace(network.recipe, fewest_steps=network.recipe.fewest_steps * processes)
 
     digest, tile = _digest(train), request.tile
-    if tile and getattr(network, "classifies", False):
+    if tile and network.classifies:
         raise InputError(f"{name} classifies whole pictures, so --tile does not apply")
     if tile is None and request.size is None:
         tile = choose_tile(train)

@@ -50,7 +50,7 @@ class Loop:
         self.best: Network = copy.deepcopy(trainer.average).cpu()
         self.allowed_seconds = math.inf
         # The scores that are shown; the first chooses the best model.
-        self.headlines = ("accuracy",) if getattr(self.best, "classifies", False) else ("AP", "AP50")
+        self.headlines = ("accuracy",) if self.best.classifies else ("AP", "AP50")
         self.team = trainer.team or Team()
         self.loader = Loader(batches, trainer.device, self.team.size)
 

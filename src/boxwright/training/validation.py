@@ -37,4 +37,4 @@ class Validator:
         """`card` with the network's scores, and its recommended threshold."""
         pictures = (self.pictures[index] for index in range(len(self.split)))
         detector = NetworkDetector(card, torch_engine(network, cache_proposals=True))
-        return scored_card(detector, self.split, pictures, getattr(network, "classifies", False))
+        return scored_card(detector, self.split, pictures, network.classifies)
