@@ -101,6 +101,8 @@ def test_an_example_runs(language, code, inside, cli):
     if language == "python":
         exec(code.replace("minutes=2", "minutes=0.1"), given_names())
         return
+    if "--out labels/" in code:
+        shutil.rmtree("labels")
     if "--out results.json" in code:
         Path("results.json").unlink()
     for line in code.splitlines():

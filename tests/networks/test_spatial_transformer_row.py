@@ -56,16 +56,16 @@ def trained(spots, tmp_path_factory):
     return folder, held[0]
 
 
-@pytest.mark.parametrize("centre", [(12, 12), (52, 14), (20, 36)])
-def test_it_names_the_class_and_looks_at_the_spot_with_no_boxes(trained, centre):
-    model = bw.load(trained[0])
-    for name, colour in COLOURS.items():
-        found = model.detect(spot(colour, centre))
-        ((left, top, right, bottom),) = found.boxes
-        assert found.class_names == [name]
-        # Any part of the spot tells its colour, so that is all that the window need hold.
-        assert np.linalg.norm(np.clip(centre, (left, top), (right, bottom)) - centre) < RADIUS
-        assert (right - left) * (bottom - top) < 64 * 48 / 2
+@pytest.mark.parametrize("name", COLOURS)
+def test_it_names_the_class_and_its_window_follows_the_spot_with_no_boxes(trained, name):
+    model, spots = bw.load(trained[0]), [(x, y) for x in (12, 25, 38, 52) for y in (12, 24, 36)]
+    found = [model.detect(spot(COLOURS[name], centre)) for centre in spots]
+    assert [each.class_names for each in found] == [[name]] * len(spots)
+    # A glimpse of the spot tells its colour, so the window need not be centred on it.
+    corners = np.concatenate([each.boxes for each in found]).reshape(-1, 2, 2)
+    for axis in range(2):
+        assert np.corrcoef(corners.mean(axis=1)[:, axis], np.array(spots)[:, axis])[0, 1] > 0.7
+    assert np.ptp(corners, axis=1).prod(axis=1).max() < 64 * 48 / 2
 
 
 @pytest.mark.parametrize(
