@@ -1,6 +1,5 @@
 """`export`: a network as one self-contained ONNX file, proved to match it."""
 
-import os
 import statistics
 import tempfile
 import time
@@ -15,13 +14,13 @@ from boxwright.api.load import RUNTIMES, catalog_entry, load, model_file, open_e
 from boxwright.catalog import find_entry
 from boxwright.core.card import Card
 from boxwright.core.errors import InputError, require_choice, require_extra
-from boxwright.core.files import PathLike, write_atomically
+from boxwright.core.files import PathLike, output_file, write_atomically
 from boxwright.core.messages import counted, say
 from boxwright.datasets.dataset import Dataset, Split
 from boxwright.media.scaling import scale_picture
 from boxwright.runtime.batch import read_ahead
 from boxwright.runtime.detector import Detector
-from boxwright.runtime.model_files import CHECKPOINT_FILE, ONNX_FILE, WEIGHTS_FILE, read_metadata
+from boxwright.runtime.model_files import CHECKPOINT_FILE, ONNX_FILE, WEIGHTS_FILE, read_card
 from boxwright.runtime.network_detector import Engine, longer_side
 from boxwright.runtime.outside_proposals import PROPOSER
 
@@ -109,11 +108,7 @@ def _target(model: PathLike, source: Path, out: PathLike | None, variant: str) -
     folder, stem = (
         (Path(), Path(entry.name.removeprefix("hf:")).name) if entry else (source.parent, source.stem)
     )
-    target = folder if out is None else Path(out).expanduser()
-    if target.is_dir() or os.fspath(out or "").endswith(("/", os.sep)):
-        target /= f"{stem}{variant}.onnx"
-    if target.suffix.lower() != ".onnx":
-        raise InputError(f"{target}: --out needs a name that ends in .onnx, or a folder")
+    target = output_file(out, folder, stem + variant, ".onnx")
     if target.exists():
         if target.samefile(source):
             raise InputError(f"{source}: this is an export already; name another file with --out")
@@ -137,7 +132,7 @@ def _open_network(file: Path) -> tuple["onnx.ModelProto", Card, Engine]:
         exported = open_exported(file, None)
         return unwrap(onnx.load(file, "protobuf", load_external_data=False)), exported.card, exported.engine
     if file.suffix.lower() == ".safetensors":
-        card = Card.from_metadata(read_metadata(file), file)
+        card = read_card(file)
         if (entry := find_entry(card.model)).is_network:
             from boxwright.exporting.tracing import trace
             from boxwright.nn.engine import torch_engine

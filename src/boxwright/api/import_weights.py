@@ -1,6 +1,5 @@
 """`import`: a torchvision detector's state dict as a model file. Nothing else reads such a file."""
 
-import os
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -10,7 +9,7 @@ from typing import Any
 from boxwright.catalog import find_entry
 from boxwright.core.card import Card
 from boxwright.core.errors import InputError, require_extra
-from boxwright.core.files import PathLike
+from boxwright.core.files import PathLike, output_file
 from boxwright.core.messages import counted, say
 
 SUPPORTED = "torchvision's fasterrcnn_resnet50_fpn, retinanet_resnet50_fpn or fcos_resnet50_fpn"
@@ -64,11 +63,7 @@ def import_weights(
 
 
 def _target(source: Path, out: PathLike | None) -> Path:
-    target = source.parent if out is None else Path(out).expanduser()
-    if target.is_dir() or os.fspath(out or "").endswith(("/", os.sep)):
-        target /= f"{source.stem}.safetensors"
-    if target.suffix.lower() != ".safetensors":
-        raise InputError(f"{target}: --out needs a name that ends in .safetensors, or a folder")
+    target = output_file(out, source.parent, source.stem, ".safetensors")
     if target.exists():
         raise InputError(f"{target}: exists already; delete it, or name another file with --out")
     return target

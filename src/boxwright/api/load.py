@@ -4,13 +4,12 @@ import os
 from pathlib import Path
 
 from boxwright.catalog import CATALOG, HUB_PREFIX, Entry, find_entry
-from boxwright.core.card import Card
 from boxwright.core.errors import InputError, require_choice
 from boxwright.core.files import PathLike
 from boxwright.core.messages import say
 from boxwright.runtime.detector import Detector
 from boxwright.runtime.hub_cache import cached_path
-from boxwright.runtime.model_files import MODEL_FILES, find_model_file, read_metadata
+from boxwright.runtime.model_files import MODEL_FILES, find_model_file, read_card
 from boxwright.runtime.network_detector import NetworkDetector
 from boxwright.runtime.tiling import tiled
 
@@ -41,7 +40,7 @@ def load(model: PathLike | Detector, *, runtime: str | None = None) -> Detector:
 
         return load_foreign(file)
 
-    card = Card.from_metadata(read_metadata(file), file)
+    card = read_card(file)
     try:
         entry = find_entry(card.model)
     except InputError as error:

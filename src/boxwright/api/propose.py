@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from boxwright.api.predict import predict
 from boxwright.catalog import find_entry
-from boxwright.core.card import Card
 from boxwright.core.errors import InputError
 from boxwright.core.files import PathLike
 from boxwright.core.messages import console
 from boxwright.proposals.methods import METHODS, make_proposer
 from boxwright.proposals.proposer import SIZE, TOP, Proposer, require_top
 from boxwright.runtime.detector import Detector
-from boxwright.runtime.model_files import CHECKPOINT_FILE, WEIGHTS_FILE, find_model_file, read_metadata
+from boxwright.runtime.model_files import CHECKPOINT_FILE, WEIGHTS_FILE, find_model_file, read_card
 from boxwright.runtime.sources import Sources
 
 if TYPE_CHECKING:
@@ -72,7 +71,7 @@ def _proposer(method: PathLike | Proposer, mode: str | None, size: int | None) -
     if mode is not None or size is not None:
         raise InputError("--mode and --size are not for a trained network, which has its own settings")
     file = find_model_file(Path(method).expanduser(), (WEIGHTS_FILE, CHECKPOINT_FILE))
-    card = Card.from_metadata(read_metadata(file), file) if file.suffix.lower() == ".safetensors" else None
+    card = read_card(file) if file.suffix.lower() == ".safetensors" else None
     if card is None or card.model != "faster-rcnn":
         raise InputError(
             f"{file}: of trained models, only faster-rcnn's run folder or .safetensors file proposes"

@@ -14,7 +14,6 @@ from boxwright.api.evaluate import report_on
 from boxwright.api.load import load
 from boxwright.api.teams import join_team, leaders_result
 from boxwright.catalog import CATALOG, HUB_PREFIX, Entry, find_entry
-from boxwright.core.card import Card
 from boxwright.core.errors import InputError
 from boxwright.core.files import PathLike, write_atomically
 from boxwright.core.messages import counted, say
@@ -23,7 +22,7 @@ from boxwright.datasets.class_folders import open_boxes, open_class_folders, sum
 from boxwright.datasets.dataset import Dataset, Split
 from boxwright.datasets.summary import describe, summarise
 from boxwright.runtime.detector import Detector
-from boxwright.runtime.model_files import CHECKPOINT_FILE, WEIGHTS_FILE, find_model_file, read_metadata
+from boxwright.runtime.model_files import CHECKPOINT_FILE, WEIGHTS_FILE, find_model_file, read_card
 from boxwright.runtime.run_folder import METRICS_FILE, REPORT_FILE, choose_folder, claimed, numbered_folder
 from boxwright.runtime.team import one_voice
 
@@ -140,7 +139,7 @@ def _open_for(entry: Entry, data: PathLike | Dataset, format: str | None, images
 
 
 def _entry_of(file: Path) -> Entry:
-    return find_entry(Card.from_metadata(read_metadata(file), file).model)
+    return find_entry(read_card(file).model)
 
 
 def _resumed_entry(data: PathLike | Dataset, out: PathLike | None) -> Entry | None:

@@ -12,6 +12,16 @@ from boxwright.core.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+def output_file(out: PathLike | None, folder: Path, stem: str, suffix: str) -> Path:
+    """The file that `--out` names. Where it names a folder, or nothing and so `folder`, `stem` in there."""
+    target = folder if out is None else Path(out).expanduser()
+    if target.is_dir() or os.fspath(out or "").endswith(("/", os.sep)):
+        target /= stem + suffix
+    if target.suffix.lower() != suffix:
+        raise InputError(f"{target}: --out needs a name that ends in {suffix}, or a folder")
+    return target
+
+
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path beside `path`, and move it into place if the block succeeds."""

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
+from boxwright.core.card import Card
 from boxwright.core.errors import InputError
 
 ONNX_FILE, WEIGHTS_FILE, CHECKPOINT_FILE = "model.onnx", "model.safetensors", "checkpoint.safetensors"
@@ -24,6 +25,11 @@ def find_model_file(path: Path, preferred: tuple[str, ...] = MODEL_FILES) -> Pat
     if path.suffix.lower() not in (".onnx", ".safetensors", ".xml", ".mat"):
         raise InputError(f"{path}: a model is a run folder, or an .onnx, .safetensors, .xml or .mat file")
     return path
+
+
+def read_card(file: Path) -> Card:
+    """The card of a safetensors file."""
+    return Card.from_metadata(read_metadata(file), file)
 
 
 def read_metadata(file: Path) -> dict[str, str]:

@@ -22,7 +22,7 @@ from boxwright.nn.network import Network
 from boxwright.nn.settings import checked_settings
 from boxwright.nn.storage import load_network
 from boxwright.nn.transfer import transfer
-from boxwright.runtime.model_files import CHECKPOINT_FILE, read_metadata
+from boxwright.runtime.model_files import CHECKPOINT_FILE, read_card
 from boxwright.runtime.network_detector import OWN_SIZE
 from boxwright.training.augmentation import parse_augmentation
 from boxwright.training.checkpoint import RunState, read_checkpoint
@@ -104,7 +104,7 @@ def begin_from_checkpoint(
 
 def _continued(kind: Any, start: Path, asked: Mapping[str, Any], names: Sequence[str]) -> Network:
     """A network for `names` with the weights in `start`."""
-    card = Card.from_metadata(read_metadata(start), start)
+    card = read_card(start)
     earlier = load_network(kind, card, start)
     # Training shows it pictures at the plan's size, so it must not scale them again.
     settings = {key: value for key, value in earlier.settings.items() if key != OWN_SIZE}
