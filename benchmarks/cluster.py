@@ -10,8 +10,8 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks.detector import trained_run
 from benchmarks.harness import DATA, Row
+from benchmarks.runs import trained_run
 
 ALONE_SECONDS = 18  # one thread's share of the work, which keeps the comparison under a minute anywhere
 ONE_THREAD = {"ORT_INTRA_OP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}

@@ -1,48 +1,25 @@
-"""Time to a trained model, and file-to-boxes latency, beside Ultralytics.
-
-BOXWRIGHT_SETS chooses the data sets (default bccd). BOXWRIGHT_RUNS is a folder in which runs are kept.
-"""
+"""Time to a trained model, beside Ultralytics."""
 
 import json
 import os
 import shutil
-import subprocess
-import sys
-import tempfile
 import time
-from functools import cache
 from pathlib import Path
-from typing import Any
+from statistics import fmean
 
-from benchmarks.harness import DATA, Row, in_own_process, median_seconds
+from benchmarks.harness import DATA, Row, in_own_process
+from benchmarks.runs import RUNS, SETS, default_run, train_and_test
 
 PEER_EPOCHS = 100  # Ultralytics' default
 TIMED_EPOCHS = 2
-_SCRATCH = tempfile.TemporaryDirectory()
-
-
-def _boxwright(*arguments: object) -> dict:
-    command = [Path(sys.executable).with_name("boxwright"), *map(str, arguments), "--json"]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-
-
-def _run_folder(name: str) -> Path:
-    return Path(os.environ.get("BOXWRIGHT_RUNS", _SCRATCH.name), name).absolute()
-
-
-def _train(name: str) -> float:
-    """The time of the whole command, with no options."""
-    start = time.perf_counter()
-    _boxwright("train", DATA / name, "--out", _run_folder(name), "--overwrite")
-    return time.perf_counter() - start
-
-
-@cache
-def trained_run(name: str) -> Path:
-    """A default run on a data set, for the comparisons that need one."""
-    if not (_run_folder(name) / "model.onnx").exists():
-        _train(name)
-    return _run_folder(name)
+SEEDS = (0, 1)
+# Test AP by epochs, of YOLOv5nu from COCO weights. These took a GPU, and are not repeated here.
+PEER_AP = {
+    "bccd": {30: 0.625, 100: 0.619},
+    "chess": {30: 0.736, 100: 0.794},
+    "aquarium": {30: 0.384, 100: 0.412},
+    "uav": {30: 0.479, 100: 0.528},
+}
 
 
 def peer_epoch_seconds(description: str) -> float:
@@ -64,50 +41,31 @@ def peer_epoch_seconds(description: str) -> float:
     return min(marks[2 * epoch + 1] - marks[2 * epoch] for epoch in range(TIMED_EPOCHS))
 
 
-def untrained_yolo26n(classes: int) -> Any:
-    """Untrained weights take as long as trained ones."""
-    import yaml
-    from ultralytics import YOLO
-
-    Path("yolo26n-own.yaml").write_text(yaml.safe_dump(YOLO("yolo26n.yaml").model.yaml | {"nc": classes}))
-    return YOLO("yolo26n-own.yaml")
+def peer_epoch_file(name: str) -> Path:
+    return RUNS / f"{name}-peer-epoch.json"
 
 
-def peer_latency(paths: list[str], exported: str) -> float:
-    from ultralytics import YOLO
-
-    model = YOLO(exported, task="detect")
-    return median_seconds(lambda: [model.predict(path, verbose=False) for path in paths]) / len(paths)
-
-
-def peer_onnx_latency(paths: list[str], classes: int) -> float:
-    return peer_latency(paths, untrained_yolo26n(classes).export(format="onnx"))
-
-
-def own_latency(paths: list[str], file: str, runtime: str | None = None) -> float:
+def _time_peer(name: str, scratch: Path) -> float:
     import boxwright as bw
 
-    model = bw.load(file, runtime=runtime)
-    return median_seconds(lambda: [model.detect(path) for path in paths]) / len(paths)
+    copy = scratch / name  # Ultralytics writes caches into the data set
+    bw.convert(DATA / name, copy, to="yolo")
+    seconds = in_own_process(peer_epoch_seconds, copy / "data.yaml", peer=True)
+    shutil.rmtree(copy)
+    peer_epoch_file(name).write_text(json.dumps(seconds))
+    return seconds
 
 
 def run(scratch: Path) -> list[Row]:
-    import boxwright as bw
-
     rows = []
-    for name in os.environ.get("BOXWRIGHT_SETS", "bccd").split(","):
-        seconds = _train(name)
-        scores = _boxwright("evaluate", DATA / name, "--model", _run_folder(name), "--split", "test")
-        copy = scratch / name  # Ultralytics writes caches into the data set
-        bw.convert(DATA / name, copy, to="yolo")
-        epoch = in_own_process(peer_epoch_seconds, copy / "data.yaml", peer=True)
-        shutil.rmtree(copy)
-        note = f"test AP {scores['AP']:.3f}, AP50 {scores['AP50']:.3f}; peer: {PEER_EPOCHS} x {epoch:.1f} s"
-        rows.append(Row(f"train, {name}", seconds, "Ultralytics YOLOv5nu", PEER_EPOCHS * epoch, note))
-
-        dataset = bw.open_dataset(DATA / name)
-        paths = list(dataset["test"].paths)
-        own = in_own_process(own_latency, paths, _run_folder(name))
-        peer = in_own_process(peer_onnx_latency, paths, len(dataset.names), peer=True)
-        rows.append(Row(f"JPEG file to boxes, {name}", own, "Ultralytics YOLO26n ONNX", peer))
+    for name in SETS:
+        results = [train_and_test(DATA / name, default_run(name, seed), "--seed", seed) for seed in SEEDS]
+        seconds, aps = fmean(each.seconds for each in results), [each.scores["AP"] for each in results]
+        epoch = _time_peer(name, scratch)
+        enough = [epochs for epochs, ap in PEER_AP.get(name, {}).items() if ap >= fmean(aps)]
+        note = f"test AP {fmean(aps):.3f} ({', '.join(f'{ap:.3f}' for ap in aps)})"
+        rows += [
+            Row(f"train, {name}", seconds, f"Ultralytics YOLOv5nu, {epochs} epochs", epochs * epoch, note)
+            for epochs in dict.fromkeys([PEER_EPOCHS, min(enough, default=PEER_EPOCHS)])
+        ]
     return rows

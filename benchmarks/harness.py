@@ -58,6 +58,8 @@ def in_own_process(function: Callable[..., Any], *arguments: Any, peer: bool = F
             # Keeps the peers from phoning home, installing packages or touching the user's settings.
             "ORT_DISABLE_TELEMETRY": "1",
             "HF_HUB_DISABLE_TELEMETRY": "1",
+            "OPENVINO_TELEMETRY_OPTOUT": "1",
+            "NNCF_CI": "1",
             "YOLO_OFFLINE": "true",
             "YOLO_AUTOINSTALL": "false",
             "YOLO_CONFIG_DIR": scratch,

@@ -7,8 +7,8 @@ import argparse
 import tempfile
 
 import boxwright as bw
-from benchmarks.detector import trained_run
 from benchmarks.harness import DATA
+from benchmarks.runs import trained_run
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.int8_loss", description=__doc__)
 parser.add_argument("sets", nargs="*", default=["bccd", "chess", "aquarium", "uav"])

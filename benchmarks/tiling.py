@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from benchmarks.detector import trained_run
 from benchmarks.harness import DATA, Row
+from benchmarks.runs import trained_run
 
 SIDE = 4  # pictures across and down
 TILE = 640  # the longer side of uav's pictures
