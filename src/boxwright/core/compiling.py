@@ -1,4 +1,4 @@
-"""Numba's `njit`, with a cache on disk that is never a reason to fail.
+"""Numba's `njit`, with a cache on disk that loads quickly and is never a reason to fail.
 
 Numba's own `cache=True` raises on import if no folder is writable, and at the first call if the disk is full.
 """
@@ -10,11 +10,22 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from boxwright.core.messages import say
 
 
 class _OptionalCache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first sets up its whole compiler, SciPy included. Cached code needs only the runtime.
+
+        On a miss the compiler sets itself up. A kernel that hashed strings would need more: the symbols that
+        `numba.cpython.hashing` defines.
+        """
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):
             super().save_overload(signature, compiled)
