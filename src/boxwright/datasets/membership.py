@@ -210,9 +210,9 @@ def _one_entry_each(pairing: Pairing, entries: list[int]) -> list[int]:
     def suitability(entry: int) -> tuple[object, ...]:
         file, path = draft.files[entry], paths[entry] or ""
         if not pairing.per_picture:
-            fit = pairing.finder.affinity(file, draft.references[entry], os.path.dirname(path))
+            fit = pairing.finder.ranking.affinity(file, draft.references[entry], os.path.dirname(path))
             return "instances" in os.path.basename(file), path.endswith(draft.references[entry]), fit
-        return label_key(file) == stem_key(path), pairing.finder.affinity(
+        return label_key(file) == stem_key(path), pairing.finder.ranking.affinity(
             os.path.dirname(file), "", os.path.dirname(path)
         )
 

@@ -7,11 +7,11 @@ from functools import partial
 from urllib.parse import unquote
 
 from boxwright.datasets.draft import Draft
+from boxwright.datasets.folder_ranking import FolderRanking, folder_of
 from boxwright.datasets.inventory import Inventory, fold, is_inside, label_key, stem_key
-from boxwright.datasets.split_names import SPLITS, shared_start, split_of_path
+from boxwright.datasets.split_names import SPLITS, split_of_path
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio puts this before a file's name
-_SEPARATORS = re.compile(r"[\\/]")
 
 
 class PictureFinder:
@@ -30,15 +30,16 @@ class PictureFinder:
         for pictures in self.folders.values():
             self.repeated |= pictures.keys() & self.by_key.keys()
             self.by_key |= pictures
-        self._rankings: dict[tuple[str, str], list[dict[str, str]]] = {}
+        self.ranking = FolderRanking(self.folders, self.root)
 
     def find(self, key: str, reference: str, source: str) -> str | None:
         """The picture with this key, which the file `source` calls `reference`."""
         path = self.by_key.get(key)
         if key in self.repeated:
-            path = next(pictures[key] for pictures in self._ranked(source, reference) if key in pictures)
+            folders = self.ranking.best_first(source, reference)
+            path = next(self.folders[folder][key] for folder in folders if key in self.folders[folder])
         if path in self._namesakes:
-            name = _SEPARATORS.split(reference)[-1]
+            name = reference[len(folder_of(reference)) :]
             return max(
                 [path, *self._namesakes[path]],
                 key=lambda other: (
@@ -69,28 +70,6 @@ class PictureFinder:
             else self.find_reference(reference, source)
             for path, reference, source in zip(paths, references, sources, strict=True)
         ]
-
-    def affinity(self, source: str, reference: str, folder: str) -> tuple[int, ...]:
-        """How well a picture folder suits a reference made in `source`; greater is better."""
-        parts = fold(folder).split(os.sep)
-        named = [part for part in _SEPARATORS.split(fold(reference))[:-1] if part not in ("", ".", "..")]
-        home = fold(source).split(os.sep)
-        split = split_of_path(folder, self.root)
-        return (
-            shared_start(parts[::-1], named[::-1]),
-            split is not None and split == split_of_path(source, self.root),
-            shared_start(parts, home),
-            len(set(parts) & set(home)),
-            not re.search("mask|segment|depth|thumb|visual|result|output", parts[-1]),
-            -len(parts),
-        )
-
-    def _ranked(self, source: str, reference: str) -> list[dict[str, str]]:
-        place = source, _folder_of(reference)
-        if place not in self._rankings:
-            order = sorted(self.folders, key=lambda folder: self.affinity(*place, folder), reverse=True)
-            self._rankings[place] = [self.folders[folder] for folder in order]
-        return self._rankings[place]
 
 
 def pair(draft: Draft, finder: PictureFinder, per_picture: bool) -> list[str | None]:
@@ -133,10 +112,10 @@ def _keep_folders_apart(
 ) -> None:
     """Nor is a missing frame borrowed from another clip, if each clip's labels have a folder of their own."""
     links = [
-        (source, _folder_of(reference), path[: path.rfind(os.sep)]) if path else None
+        (source, folder_of(reference), path[: path.rfind(os.sep)]) if path else None
         for source, reference, path in zip(sources, draft.references, paths, strict=True)
     ]
-    closeness = {link: finder.affinity(*link)[:3:2] for link in set(links) if link}
+    closeness = {link: finder.ranking.affinity(*link)[:3:2] for link in set(links) if link}
     best_of_labels, best_of_folder = {}, {}
     for link in sorted(closeness, key=closeness.__getitem__):
         best_of_labels[link[:2]] = best_of_folder[link[2]] = closeness[link]
@@ -148,14 +127,10 @@ def _keep_folders_apart(
     paths[:] = [None if link in borrowed else path for link, path in zip(links, paths, strict=True)]
 
 
-def _folder_of(reference: str) -> str:
-    return reference[: max(reference.rfind("/"), reference.rfind("\\")) + 1]
-
-
 def _pair_file(finder: PictureFinder, file: str, folder: str, reference: str) -> str | None:
     """A label file's own name counts first, since the name inside it goes stale when pictures are renamed."""
     stem = file[len(folder) + 1 : file.rfind(".")]
-    name = reference[max(reference.rfind("/"), reference.rfind("\\")) + 1 :] or stem
+    name = reference[len(folder_of(reference)) :] or stem
     return (
         finder.find(label_key(file), name, folder)
         or finder.find_reference(stem, folder)  # as in a.jpg.txt

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import takewhile
 
@@ -37,6 +38,6 @@ def split_of_path(path: str, root: str) -> str | None:
     return None
 
 
-def shared_start(first: list[str], second: list[str]) -> int:
+def shared_start(first: Sequence[str], second: Sequence[str]) -> int:
     """How many parts two paths have in common before they differ."""
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False)))
