@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from boxwright.core.annotations import Annotations
 from boxwright.core.compiling import njit
+from boxwright.metrics.neighbours import first_reaching, left_to_right
 from boxwright.metrics.predictions import Predictions
 from boxwright.metrics.protocols import SIZE_RANGES, Protocol
 
@@ -48,7 +49,7 @@ def match(truth: Annotations, found: Predictions, classes: int, rules: Protocol)
     by_score = _best_first(found.scores)
     by_class, class_starts = _regroup(by_score, found.labels, classes)
     by_picture, _ = _regroup(by_class, found.picture_of_box, len(found))
-    object_order = np.argsort(truth.picture_of_box * classes + truth.labels, kind="stable")
+    object_order, reach = left_to_right(truth.boxes, truth.picture_of_box * classes + truth.labels)
     in_range = (truth.areas[:, None] >= SIZE_RANGES[:, 0]) & (truth.areas[:, None] <= SIZE_RANGES[:, 1])
     object_sizes = np.packbits(in_range & ~truth.ignored[:, None], axis=1, bitorder="little").ravel()
 
@@ -57,7 +58,7 @@ def match(truth: Annotations, found: Predictions, classes: int, rules: Protocol)
     ranks, objects = np.zeros(count, np.int32), np.full(count, -1, np.int32)
     _match(
         (found.offsets, by_picture, found.boxes, found.labels),
-        (truth.offsets, object_order, truth.boxes[object_order], truth.labels[object_order]),
+        (truth.offsets, object_order, truth.boxes[object_order], truth.labels[object_order], reach),
         (object_sizes[object_order], truth.crowd[object_order], truth.ignored[object_order]),
         np.minimum(rules.matched_ious, 1 - 1e-10),  # so that rounding cannot fail a perfect box
         (min(rules.max_detections or count, count), rules.second_choice, float(rules.inclusive)),
@@ -117,9 +118,12 @@ def _side(low: float, high: float) -> float:
 def _match(
     found: Any, truth: Any, flags: Any, ious: Any, rules: Any, verdicts: Any, taken: Any, scratch: Any
 ) -> None:
-    """Fill `verdicts`. Detections and objects both come by picture, then class; detections best first."""
+    """Fill `verdicts`. Detections and objects both come by picture, then class.
+
+    Within those, detections come best first and objects `left_to_right`.
+    """
     offsets, order, boxes, labels = found
-    object_offsets, object_rows, object_boxes, object_labels = truth
+    object_offsets, object_rows, object_boxes, object_labels, reach = truth
     object_sizes, crowd, ignored = flags
     cap, second_choice, pad = rules
     hits, excused, sizes, ranks, objects = verdicts
@@ -152,7 +156,9 @@ def _match(
                 sizes[row] |= ((area >= SIZE_RANGES[size, 0]) & (area <= SIZE_RANGES[size, 1])) << size
 
             near_count = 0
-            for index in range(first, last):
+            for index in range(first_reaching(reach, first, last, x1 - pad), last):
+                if object_boxes[index, 0] > x2 + pad:
+                    break
                 width = min(x2, object_boxes[index, 2]) - max(x1, object_boxes[index, 0]) + pad
                 height = min(y2, object_boxes[index, 3]) - max(y1, object_boxes[index, 1]) + pad
                 shared = max(width, 0.0) * max(height, 0.0)
@@ -176,7 +182,9 @@ def _match(
                         preferred = (
                             object_sizes[index] >> size & 1 == 1 if second_choice else not crowd[index]
                         )
-                        closer = iou > best_iou or (second_choice and iou == best_iou)
+                        closer = iou > best_iou or (
+                            iou == best_iou and (object_rows[index] > object_rows[best]) == second_choice
+                        )
                         if preferred > best_is_preferred or (preferred == best_is_preferred and closer):
                             best, best_iou, best_is_preferred = index, iou, preferred
                     if best >= 0 and not taken[best] & lane:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from boxwright.core.compiling import njit
 from boxwright.metrics.matching import Integers
+from boxwright.metrics.neighbours import first_reaching, left_to_right
 from boxwright.metrics.precision import Ranking, average_precision, defined_mean
 
 if TYPE_CHECKING:
@@ -35,9 +36,10 @@ class Mistakes:
         closest, ious = np.full((len(rows), 2), NOTHING), np.zeros((len(rows), 2))
         padding = np.array([0, 0, 1, 1]) * evaluation.protocol.inclusive
         is_counted = matches.object_sizes & 1 == 1
+        objects = truth.boxes + padding
         _find_closest(
             (found.picture_of_box[rows], found.boxes[rows] + padding, found.labels[rows]),
-            (truth.offsets, truth.boxes + padding, truth.labels, is_counted),
+            (truth.offsets, objects, truth.labels, is_counted, *left_to_right(objects, truth.picture_of_box)),
             closest,
             ious,
         )
@@ -168,18 +170,23 @@ class _Repair:
 def _find_closest(found: Any, truth: Any, closest: Any, ious: Any) -> None:
     """A loop, because the pairs of a crowded picture would not fit in memory as arrays."""
     pictures, boxes, labels = found
-    offsets, objects, object_labels, is_counted = truth
+    offsets, objects, object_labels, is_counted, order, reach = truth
     for row in range(len(boxes)):
         x1, y1, x2, y2 = boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
-        for index in range(offsets[pictures[row]], offsets[pictures[row] + 1]):
+        last = offsets[pictures[row] + 1]
+        for position in range(first_reaching(reach, offsets[pictures[row]], last, x1), last):
+            index = order[position]
             left, top, right, bottom = (
                 objects[index, 0],
                 objects[index, 1],
                 objects[index, 2],
                 objects[index, 3],
             )
+            if left > x2:
+                break
             shared = max(min(x2, right) - max(x1, left), 0.0) * max(min(y2, bottom) - max(y1, top), 0.0)
             iou = shared / ((x2 - x1) * (y2 - y1) + (right - left) * (bottom - top) - shared)
             column = 0 if object_labels[index] == labels[row] else 1
-            if is_counted[index] and iou > ious[row, column]:
+            is_first_of_equals = iou == ious[row, column] and index < closest[row, column]
+            if is_counted[index] and (iou > ious[row, column] or is_first_of_equals):
                 closest[row, column], ious[row, column] = index, iou
