@@ -41,6 +41,8 @@ SPLIT = {"train": ["cat", "dog"], "val": ["cat", "dog"]}
         ("train/cat train/dog unlabelled", CAT_DOG),
         ("train/cat train/dog test/dog", CAT_DOG | {"test": ["dog"]}),
         ("cat dog pets/cat pets/dog", {"train": ["cat", "dog", "cat", "dog"]}),
+        ("cat/other cat/tabby other", {"train": ["cat", "cat", "other"]}),
+        ("1/1 1/2 2/1 2/2 3/1 3/2", {"train": ["1", "1", "2", "2", "3", "3"]}),
         ("bus train", {"train": ["bus", "train"]}),
         ("train/bus train/train val/bus val/train", {"train": ["bus", "train"], "val": ["bus", "train"]}),
         ("hat test_tube training_shoe", {"train": ["hat", "test_tube", "training_shoe"]}),

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxwright.core.errors import InputError
+from boxwright.core.messages import as_unicode
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +52,7 @@ class Detections:
         boxes = self.boxes.astype(np.float64).round(3).tolist()
         scores = self.scores.astype(np.float64).round(7).tolist()
         return {
-            # JSON has no way to hold the bytes of a file name that is not valid Unicode.
-            "image": self.image and self.image.encode(errors="backslashreplace").decode(),
+            "image": self.image and as_unicode(self.image),
             **({} if self.frame is None else {"frame": self.frame, "time": self.time}),
             "width": self.width,
             "height": self.height,

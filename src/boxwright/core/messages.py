@@ -1,5 +1,6 @@
 """Progress and messages, which go to stderr so that stdout holds results alone."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,15 @@ def say(message: str) -> None:
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """'1 picture', '1,200 pictures'."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def abridged(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
+
+
+def as_unicode(text: str) -> str:
+    """A file's name need not be Unicode, as in an old archive, but what goes into JSON must."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def clock(seconds: float) -> str:

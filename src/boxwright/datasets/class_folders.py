@@ -12,10 +12,10 @@ from boxwright.core.annotations import Annotations
 from boxwright.core.boxes import box_area
 from boxwright.core.errors import InputError
 from boxwright.core.files import PathLike
-from boxwright.core.messages import counted, printable
+from boxwright.core.messages import abridged, as_unicode, counted, printable
 from boxwright.datasets.dataset import Dataset, Finding, Split
 from boxwright.datasets.inventory import Inventory, fold
-from boxwright.datasets.open import open_dataset
+from boxwright.datasets.open import NoLabelsError, open_dataset
 from boxwright.datasets.split_names import SPLITS, split_of_name
 from boxwright.datasets.summary import finding_lines
 from boxwright.media.headers import picture_size
@@ -54,9 +54,8 @@ def open_boxes(
     advice = "a detector needs boxes; `train --model spatial-transformer` learns from a folder per class"
     try:
         dataset = open_dataset(data, format=format, images=images, need_pictures=need_pictures)
-    except InputError as error:
-        unlabelled = "no labels were found" in str(error) and not images
-        if isinstance(data, Dataset) or not (unlabelled and _looks_like_classes(data)):
+    except NoLabelsError as error:
+        if format or images or isinstance(data, Dataset) or not _looks_like_classes(data):
             raise
         cause = str(error).removesuffix("; name the folder that holds the labels too")
         raise InputError(f"{cause}. If its folders are classes: {advice}") from error
@@ -84,7 +83,7 @@ def read_class_folders(folder: PathLike) -> Dataset:
         if name:
             spellings.setdefault(fold(name), name)
     keys = sorted(spellings, key=_natural_order)
-    names, labels = [_as_text(spellings[key]) for key in keys], {key: n for n, key in enumerate(keys)}
+    names, labels = [as_unicode(spellings[key]) for key in keys], {key: n for n, key in enumerate(keys)}
     if len(names) < 2:
         pictures = counted(sum(map(len, inventory.pictures.values())), "picture")
         raise InputError(
@@ -107,9 +106,7 @@ def read_class_folders(folder: PathLike) -> Dataset:
         raise InputError(f"no picture can be read, starting with {findings[-1]}")
     splits = {split: split_of(split, names, rows[split]) for split in SPLITS if split in rows}
     if "train" in splits and (unseen := set(range(len(names))) - set(splits["train"].annotations.labels)):
-        message = (
-            f"no training picture has the class {', '.join(names[label] for label in sorted(unseen)[:8])}"
-        )
+        message = f"no training picture has the class {abridged([names[label] for label in sorted(unseen)])}"
         findings.append(Finding(inventory.root, "missing-class", message))
     return Dataset(Path(inventory.root), FORMAT, names, list(range(len(names))), splits, findings)
 
@@ -137,13 +134,25 @@ def _roles(inventory: Inventory) -> dict[str, tuple[str, str | None]]:
     depth = 0  # classes are named where the folders first differ
     while len({fold(parts[depth]) for parts in rest.values() if len(parts) > depth}) == 1:
         depth += 1
-    classes = {fold(parts[depth]) for parts in rest.values() if len(parts) > depth}
+    copies = _copies([parts[depth:] for parts in rest.values() if len(parts) > depth])
     roles = {}
     for place, names in rest.items():
-        # Some archives hold a second copy of the class folders, one level down.
-        is_copy = len(names) > depth + 1 and fold(names[depth + 1]) in classes
-        roles[place] = splits[place], names[depth + is_copy] if len(names) > depth else None
+        own = names[depth:]
+        own = own[1:] if own and fold(own[0]) in copies else own
+        roles[place] = splits[place], own[0] if own else None
     return roles
+
+
+def _copies(paths: Sequence[Sequence[str]]) -> set[str]:
+    """Some archives hold the class folders a second time, as in `cat`, `dog`, `pets/cat` and `pets/dog`.
+
+    A class may also have folders that happen to be named like others: `1/2` is no copy if there is a `2/1`.
+    """
+    inside: dict[str, set[str]] = defaultdict(set)
+    for outer, *inner in paths:
+        inside[fold(outer)].update(map(fold, inner[:1]))
+    plain = {name for name, below in inside.items() if all(one == name or one not in inside for one in below)}
+    return {name for name, below in inside.items() if len(below & plain - {name}) > 1}
 
 
 def _split_folders(paths: Sequence[Parts]) -> set[Parts]:
@@ -169,24 +178,18 @@ def _natural_order(name: str) -> list[tuple[int, str]]:
     return [(len(part) if part.isdecimal() else 0, part) for part in re.split(r"(\d+)", name)]
 
 
-def _as_text(name: str) -> str:
-    """A folder's name need not be Unicode, but a card's must."""
-    return name.encode(errors="backslashreplace").decode()
-
-
 def measured(path: str, findings: list[Finding]) -> tuple[int, int] | None:
     """A picture's size or, if it cannot be read, None and one more finding."""
     try:
         return picture_size(path)
     except InputError as error:
-        findings.append(Finding(path, "unreadable-picture", str(error).removeprefix(f"{path}: "), error=True))
+        findings.append(Finding.unreadable(path, error))
         return None
 
 
 def summarise_classes(dataset: Dataset) -> str:
     """`summarise`, with no talk of boxes."""
-    shown = ", ".join(dataset.names[:8]) + (", ..." if len(dataset.names) > 8 else "")
-    lines = [printable(f"{dataset.root}: {len(dataset.names):,} {FORMAT} ({shown})")]
+    lines = [printable(f"{dataset.root}: {len(dataset.names):,} {FORMAT} ({abridged(dataset.names)})")]
     lines += [f"{name}: {counted(len(split), 'picture')}" for name, split in dataset.items()]
     return "\n  ".join([*lines, *finding_lines(dataset.findings, dataset.root, 3)])
 

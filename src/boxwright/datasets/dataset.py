@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from boxwright.core.annotations import Annotations
+from boxwright.core.messages import as_unicode
 
 
 @dataclass(frozen=True)
@@ -20,14 +21,16 @@ class Finding:
     line: int | None = None
     error: bool = False  # a row, label file or picture could not be read, and was left out
 
+    @classmethod
+    def unreadable(cls, picture: str, error: Exception) -> "Finding":
+        return cls(picture, "unreadable-picture", str(error).removeprefix(f"{picture}: "), error=True)
+
     def __str__(self) -> str:
         return f"{self.file}{f', line {self.line}' if self.line else ''}: {self.message}"
 
     def to_dict(self) -> dict[str, object]:
         message = f"line {self.line}: {self.message}" if self.line else self.message
-        # A file name that is not Unicode, as from an old archive, cannot go into JSON as it is.
-        file, message = (text.encode(errors="backslashreplace").decode() for text in (self.file, message))
-        return vars(self) | {"file": file, "message": message}
+        return vars(self) | {"file": as_unicode(self.file), "message": as_unicode(message)}
 
 
 @dataclass(frozen=True, eq=False)

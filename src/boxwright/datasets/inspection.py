@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxwright.core.boxes import box_area
-from boxwright.core.messages import counted
+from boxwright.core.messages import abridged, counted
 from boxwright.datasets.dataset import Dataset, Finding
 from boxwright.datasets.inventory import fold
 from boxwright.datasets.likeness import identical, near_identical, same_source, thumbnails
@@ -111,7 +111,7 @@ def label_findings(dataset: Dataset) -> Iterator[Finding]:
                 root, "rare-class", f"{name!r} is rare: it has only {counted(total, 'box', 'boxes')}"
             )
     if unused := [name for name, total in zip(dataset.names, totals, strict=True) if not total]:
-        shown = ", ".join(map(repr, unused[:10])) + (", ..." if len(unused) > 10 else "")
+        shown = abridged(list(map(repr, unused)), 10)
         yield Finding(root, "unused-class", f"no box has {counted(len(unused), 'class', 'classes')}: {shown}")
     for one, other in similar_names(dict(zip(dataset.names, totals, strict=True))):
         yield Finding(
@@ -161,9 +161,7 @@ def _picture_findings(dataset: Dataset) -> Iterator[Finding]:
     homes = [name for name, split in dataset.items() for _ in split.paths]
     small, failures = thumbnails(paths)
     for index, error in failures.items():
-        yield Finding(
-            paths[index], "unreadable-picture", str(error).removeprefix(f"{paths[index]}: "), error=True
-        )
+        yield Finding.unreadable(paths[index], error)
 
     links = [(group[0], index, "is identical to") for group in identical(paths) for index in group[1:]]
     for _, *pair in near_identical(paths, small):

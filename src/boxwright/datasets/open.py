@@ -32,6 +32,10 @@ from boxwright.datasets.project import (
 from boxwright.datasets.text import LabelError
 
 
+class NoLabelsError(InputError):
+    """No file was recognised as labels."""
+
+
 class NoPicturesError(LabelError):
     """The labels were read, but none of their pictures was found."""
 
@@ -75,7 +79,7 @@ def open_dataset(
     request = _Request(path, inventory, pictures, need_pictures)
     found = _find_in_file(request, formats) or _find_in_folder(request, formats)
     if not found:
-        raise request.broken_project or InputError(_why_no_labels(request, format))
+        raise request.broken_project or NoLabelsError(_why_no_labels(request, format))
 
     readings, failures = [], {}
     for name, files in found.items():

@@ -35,8 +35,7 @@ def read_headers(draft: Draft, paths: list[str | None]) -> NDArray[np.int64]:
             values += read_header(path) if path else (0, 0, 0)
         except InputError as error:
             values += (0, 0, 0)
-            cause = str(error).removeprefix(f"{path}: ")
-            draft.findings.append(Finding(str(path), "unreadable-picture", cause, error=True))
+            draft.findings.append(Finding.unreadable(str(path), error))
     return np.array(values, dtype=np.int64).reshape(-1, 3)
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from boxwright.core.files import PathLike
-from boxwright.core.messages import counted, printable
+from boxwright.core.messages import abridged, counted, printable
 from boxwright.datasets.dataset import Dataset, Finding
 from boxwright.datasets.inspection import CheckResult, label_findings
 
@@ -46,8 +46,7 @@ def _title(root: PathLike, format: str, names: Sequence[str]) -> str:
 
 def summarise(dataset: Dataset) -> str:
     """A few lines on what was read and what is wrong with it. No picture is decoded."""
-    shown = ", ".join(dataset.names[:8]) + (", ..." if len(dataset.names) > 8 else "")
-    lines = [f"{_title(dataset.root, dataset.format, dataset.names)} ({printable(shown)})"]
+    lines = [f"{_title(dataset.root, dataset.format, dataset.names)} ({printable(abridged(dataset.names))})"]
     lines += [split_line(name, len(split), len(split.annotations.boxes)) for name, split in dataset.items()]
     findings = [*dataset.findings, *label_findings(dataset)]
     details = list(finding_lines(findings, dataset.root, 1))

@@ -1,23 +1,15 @@
 """The result and what to do next, in plain words."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 from boxwright.core.messages import counted
 from boxwright.metrics.evaluation import Evaluation
 from boxwright.metrics.precision import Counts
-from boxwright.report.wording import percent, shorten
+from boxwright.report.wording import Step, percent, shorten
 
 MOST_STEPS = 4
 _FEW = 5  # a class with fewer objects may be weak by chance
 WORTHWHILE = 0.01  # a smaller gain in AP or F1 is not worth a user's time
-
-
-@dataclass(frozen=True)
-class Step:
-    title: str
-    reason: str
-    show: str | None = None  # the gallery filter that illustrates it
 
 
 def headline(evaluation: Evaluation) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from boxwright.core.messages import clock, counted, printable
+from boxwright.core.messages import as_unicode, clock, counted, printable
 from boxwright.metrics.evaluation import Evaluation
 from boxwright.report.gallery import MOST_BOXES
 from boxwright.report.text import text_table
@@ -91,7 +91,7 @@ class Comparison(msgspec.Struct, kw_only=True):
 
     def to_dict(self) -> dict[str, Any]:
         """What `compare --json` prints."""
-        result = _as_unicode(msgspec.to_builtins(self))
+        result = _all_unicode(msgspec.to_builtins(self))
         for row in result["models"]:
             del row["shown"]
         return result
@@ -115,10 +115,9 @@ def _plain_markdown(text: str) -> str:
     return re.sub(r"([\\`*_|<>\[\]&~$#])", r"\\\1", text)
 
 
-def _as_unicode(value: Any) -> Any:
-    """JSON has no way to hold the bytes of a file name that is not valid Unicode."""
+def _all_unicode(value: Any) -> Any:
     if isinstance(value, dict):
-        return {_as_unicode(key): _as_unicode(item) for key, item in value.items()}
+        return {_all_unicode(key): _all_unicode(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_as_unicode, value))
-    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+        return list(map(_all_unicode, value))
+    return as_unicode(value) if isinstance(value, str) else value

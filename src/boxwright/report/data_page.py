@@ -10,11 +10,10 @@ from boxwright.core.messages import counted
 from boxwright.datasets.dataset import Dataset, Split
 from boxwright.datasets.inspection import CheckResult
 from boxwright.datasets.summary import by_kind, describe
-from boxwright.report.advice import Step
 from boxwright.report.charts import COLOURS, Chart, Line
 from boxwright.report.gallery import MOST_BOXES, MOST_FIGURES, Figure, Mark, labels_shown, make_figure
 from boxwright.report.page import require_page_path, write_page
-from boxwright.report.wording import shorten
+from boxwright.report.wording import Step, shorten
 
 MOST_CLASSES = 300
 MOST_FINDINGS = 30  # of each kind

@@ -1,6 +1,17 @@
-"""Numbers and names as reports show them."""
+"""Numbers, names and advice as reports show them."""
+
+from dataclasses import dataclass
 
 LONGEST_NAME = 80
+
+
+@dataclass(frozen=True)
+class Step:
+    """A piece of advice."""
+
+    title: str
+    reason: str
+    show: str | None = None  # the gallery filter that illustrates it
 
 
 def fraction(value: float | None, digits: int = 3) -> str:

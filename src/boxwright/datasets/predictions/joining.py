@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxwright.core.errors import InputError
-from boxwright.core.messages import counted
+from boxwright.core.messages import as_unicode, counted
 from boxwright.datasets.dataset import Dataset, Split
 from boxwright.datasets.inventory import fold, stem_key
 from boxwright.datasets.predictions.rows import Key, PredictionRows
@@ -161,7 +161,7 @@ def listed(items: Collection[object], most: int = 10, separator: str = ", ") -> 
 def _tally(keys: list[Key], positions: NDArray[np.int64]) -> dict[str, int]:
     values, counts = np.unique(positions, return_counts=True)
     return {
-        str(keys[value]).encode(errors="backslashreplace").decode(): count
+        as_unicode(str(keys[value])): count
         for value, count in zip(values.tolist(), counts.tolist(), strict=True)
     }
 
