@@ -8,6 +8,7 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.numpy import load_file
+from torch.overrides import TorchFunctionMode
 
 import boxwright as bw
 from boxwright.catalog import CATALOG
@@ -149,6 +150,20 @@ def test_no_objects_slivers_and_twins_give_finite_gradients(name, boxes):
         assert loss.isfinite()
         assert gradients
         assert all(gradient.isfinite().all() for gradient in gradients)
+
+
+@pytest.mark.parametrize("name", OUR_NETWORKS)
+def test_its_loss_needs_no_float64_which_mps_lacks(name):
+    class Watch(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **kwargs or {})
+            assert getattr(result, "dtype", None) != torch.float64, function
+            return result
+
+    network, zero = untrained(name, 2).train(), torch.zeros(1, dtype=torch.long)
+    targets = Targets(zero, torch.tensor([[8.0, 8, 56, 48]]), zero, zero.bool())
+    with Watch():
+        assert network.loss(torch.zeros(2, 64, 96, 3, dtype=torch.uint8), targets).isfinite()
 
 
 @pytest.mark.parametrize("name", OUR_NETWORKS)

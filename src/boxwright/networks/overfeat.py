@@ -93,9 +93,8 @@ class OverFeat(Network):
         with torch.set_grad_enabled(torch.is_grad_enabled() and self.stage == LOCATING):
             offsets = self.regressor(features)
         outputs = torch.cat([offsets, logits], dim=1)
-        return boxes_around(centres, torch.full_like(centres, WINDOW))[None], as_rows(
-            outputs, outputs.shape[1]
-        )
+        windows = boxes_around(centres, torch.full_like(centres, WINDOW))
+        return windows[None], as_rows(outputs, outputs.shape[1])
 
     def predict(self, pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The (A, 4) windows of all scales, their (N, A, 4) offsets and (N, A, 1 + C) logits."""

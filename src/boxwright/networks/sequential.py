@@ -145,7 +145,8 @@ def objects_by_region(grid: Grid, objects: Targets, most: int) -> tuple[Tensor, 
     away = (grid.centres[cells] - centres[:, None]).abs().amax(-1) / grid.level_strides[0]
     target, place = (exist & (away <= REACH)).nonzero(as_tuple=True)
     regions = objects.picture[target] * len(grid.centres) + cells[target, place]
-    order = (regions + away[target, place].double() / 2).argsort(stable=True)
+    nearest_first = away[target, place].argsort(stable=True)
+    order = nearest_first[regions[nearest_first].argsort(stable=True)]
     regions, row, counts = regions[order].unique_consecutive(return_inverse=True, return_counts=True)
     rank = torch.arange(len(row), device=row.device) - (counts.cumsum(0) - counts)[row]
     members, fits = regions.new_full((len(regions), most), NOBODY), rank < most

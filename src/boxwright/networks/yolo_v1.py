@@ -74,9 +74,8 @@ class YoloV1(Network):
     def corners(self, device: torch.device) -> Tensor:
         """(S * S, 1, 2): each cell's column and row."""
         steps = torch.arange(self.side, device=device).float()
-        return torch.stack([steps.repeat(self.side), steps[:, None].repeat(1, self.side).flatten()], 1)[
-            :, None
-        ]
+        columns, rows = steps.repeat(self.side), steps[:, None].repeat(1, self.side).flatten()
+        return torch.stack([columns, rows], dim=1)[:, None]
 
     def decode(self, coded: Tensor) -> Tensor:
         """Boxes as shares of the picture."""
@@ -92,9 +91,8 @@ class YoloV1(Network):
         coded, confidences, classes = self.split(self.predict(pictures))
         objects, cell = self.one_per_cell(targets.objects, extent(pictures))
         picture, truth = objects.picture, objects.boxes / extent(pictures)
-        iou, responsible = overlap(self.decode(coded.detach())[picture, cell], truth[:, None], xp=torch).max(
-            1
-        )
+        guesses = self.decode(coded.detach())[picture, cell]
+        iou, responsible = overlap(guesses, truth[:, None], xp=torch).max(1)
 
         centres, sizes = centres_and_sizes(truth * self.side)
         corners = self.corners(pictures.device)
@@ -109,9 +107,8 @@ class YoloV1(Network):
         confidence_loss = (weights * (confidences - fits).square()).sum()
 
         one_hot = nn.functional.one_hot(objects.labels, classes.shape[2])
-        return (box_loss + confidence_loss + (classes[picture, cell] - one_hot).square().sum()) / len(
-            pictures
-        )
+        class_loss = (classes[picture, cell] - one_hot).square().sum()
+        return (box_loss + confidence_loss + class_loss) / len(pictures)
 
     def one_per_cell(self, objects: Targets, whole: Tensor) -> tuple[Targets, Tensor]:
         """The largest object of each cell that holds a centre, and that cell."""

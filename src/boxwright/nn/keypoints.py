@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from boxwright.nn.assigners import in_ignored_regions
 from boxwright.nn.grid import Grid, as_rows
+from boxwright.nn.losses import focal_surprise
 from boxwright.nn.network import Targets
 from boxwright.nn.selection import best
 
@@ -62,7 +63,7 @@ def heatmap_loss(logits: Tensor, heat: Tensor, grid: Grid, targets: Targets) -> 
     positive = heat == 1
     wrongness = torch.where(positive, -logits, logits)
     weights = torch.where(positive, 1.0, (1 - heat).square().square() * counted)
-    return (weights * wrongness.sigmoid().square() * functional.softplus(wrongness)).sum()
+    return (weights * focal_surprise(wrongness)).sum()
 
 
 def shared_l1(predicted: Tensor, wanted: Tensor, bumps: Bumps) -> Tensor:

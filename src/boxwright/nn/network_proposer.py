@@ -26,6 +26,5 @@ class NetworkProposer(Proposer):
         scaled = scale_picture(Picture(pixels, width, height), longer_side(self.trained, width, height))
         boxes, scores = self.network.at_its_sizes(self.network.propose, torch.tensor(scaled[None]))
         real = scores[0, :, 0] > 0
-        return boxes[0, real].numpy() * (max(height, width) / max(scaled.shape[:2])), scores[
-            0, real, 0
-        ].numpy()
+        zoom = max(height, width) / max(scaled.shape[:2])
+        return boxes[0, real].numpy() * zoom, scores[0, real, 0].numpy()
