@@ -273,3 +273,30 @@ def test_templates_take_the_place_of_a_model(cli, blobs_as_the_model):
         outcome = cli("predict", "board.png", "--template", *options)
         assert (outcome.code, outcome.out, blobs_as_the_model) == (2, "", [])
         assert cause in outcome.err
+
+
+@pytest.mark.parametrize("options", [{"draw": "out"}, {"out": "out", "to": "yolo"}], ids=str)
+def test_a_picture_that_vanishes_once_it_is_read_is_named_and_the_rest_is_saved(options):
+    class Tidying(BlobDetector):
+        def candidates(self, picture, threshold):
+            if picture.path == "in/b.jpg":
+                os.remove(picture.path)
+            return super().candidates(picture, threshold)
+
+    pictures("in/a.jpg", "in/b.jpg", "in/c.jpg", pixels=paint(600, 400, (80, 80, 240, 240)))
+    with pytest.raises(UnreadableInputs, match=r"in/b\.jpg") as caught:
+        bw.predict("in", model=Tidying(), **options)
+    assert len(caught.value.results) == 3
+    assert sorted(path.name for path in Path("out").rglob("*.jpg")) == ["a.jpg", "c.jpg"]
+
+
+def test_a_picture_from_a_pipe_is_drawn_and_saved_with_its_labels():
+    pictures("a.jpg", pixels=paint(600, 400, (80, 80, 240, 240)))
+    reader, writer = os.pipe()
+    with open(reader):
+        with open(writer, "wb") as pipe:
+            pipe.write(Path("a.jpg").read_bytes())
+        [found] = bw.predict(f"/dev/fd/{reader}", draw="drawn", out="labels", to="yolo")
+    assert (found.image, found.class_names) == (f"/dev/fd/{reader}", ["red"])
+    assert Image.open(f"drawn/{reader}.jpg").size == (600, 400)
+    assert bw.open_dataset("labels")["train"].sizes.tolist() == [[600, 400]]

@@ -146,3 +146,27 @@ def test_a_damaged_journal_is_named(job, spy, cli):
     Path(".r.jsonl.unfinished/results.db").write_bytes(b"x" * 5000)
     refused = cli(*job, "--out", "r.jsonl")
     assert (refused.code, ".r.jsonl.unfinished: the results so far are damaged" in refused.err) == (2, True)
+
+
+def test_a_job_that_is_stopped_before_its_first_result_can_be_repeated(job, spy, cli):
+    spy.start(0)
+    assert "Repeat the command" in cli(*job, "--out", "r.jsonl").err
+    spy.start()
+    repeated = cli(*job, "--out", "r.jsonl")
+    assert (repeated.code, Path("r.jsonl").read_text()) == (0, repeated.out)
+    assert sorted(os.listdir()) == ["in", "model.onnx", "r.jsonl"]
+
+
+def test_jobs_that_cannot_resume_do_not_share_an_output_either(job):
+    first, second, late = (
+        bw.predict("in", model=bw.load("model.onnx"), out="r.jsonl", stream=True) for _ in range(3)
+    )
+    next(first)
+    with pytest.raises(bw.InputError, match="another job is writing"):
+        next(second)
+    first.close()
+    assert sorted(os.listdir()) == ["in", "model.onnx", "r.jsonl"]
+    with pytest.raises(bw.InputError, match="never overwritten"):
+        next(late)
+    assert len(Path("r.jsonl").read_text().splitlines()) == 1
+    assert sorted(os.listdir()) == ["in", "model.onnx", "r.jsonl"]

@@ -167,13 +167,16 @@ def _results(
 
             job.cluster = stack.enter_context(open_cluster(cluster, job.detector, job.look))
         workspace = None
-        if output and identity:
-            from boxwright.runtime.journal import open_journal
+        if output and output.has_room_for_journal:
+            from boxwright.runtime.journal import NO_JOB, open_journal
 
-            job.journal = stack.enter_context(open_journal(output.path, identity, job.detector.names))
-            workspace = job.journal.scratch
+            journal = stack.enter_context(open_journal(output.path, identity or NO_JOB, job.detector.names))
+            if identity:
+                job.journal, workspace = journal, journal.scratch
         outputs = stack.enter_context(outputs_kept_on_interrupt())
-        save = outputs.enter_context(output.open(job.detector.card, workspace)) if output else None
+        save = (
+            outputs.enter_context(output.open(job.detector.card, workspace, job.failures)) if output else None
+        )
         for item, picture, found in outputs.enter_context(closing(job.run(inputs))):
             if save:
                 save(item, picture, found)

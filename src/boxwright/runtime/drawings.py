@@ -21,9 +21,8 @@ _LONGEST_JPEG_SIDE = 65_500
 
 
 def save_drawing(folder: Path, item: Input, picture: Picture, found: Detections) -> None:
-    """Draw at full size; as a PNG if the source is one, else as a JPEG."""
-    is_full_size = picture.pixels.shape[:2] == (picture.height, picture.width)
-    image = draw(picture if is_full_size else item.source, found)
+    """Save `picture` with its boxes: as a PNG if the source is one, else as a JPEG."""
+    image = draw(picture, found)
     suffix = Path(item.name or "").suffix
     if suffix.lower() not in (".jpg", ".jpeg", ".png") or max(image.size) > _LONGEST_JPEG_SIDE:
         suffix = ".png" if max(image.size) > _LONGEST_JPEG_SIDE else ".jpg"
@@ -36,6 +35,11 @@ def save_drawing(folder: Path, item: Input, picture: Picture, found: Detections)
         else:
             # Without subsampling, thin lines keep their colour.
             image.save(scratch, "JPEG", comment=mark, quality=90, subsampling=0)
+
+
+def is_drawn(folder: Path, item: Input) -> bool:
+    names = (item.stem + suffix for suffix in (Path(item.source).suffix, ".jpg"))
+    return any(read_mark(folder / name) == mark_for(item.identity) for name in names)
 
 
 def free_path(folder: Path, item: Input, suffix: str) -> tuple[Path, str]:

@@ -31,6 +31,7 @@ begin exclusive;
 create table if not exists results (job text, key blob, found blob, primary key (job, key));
 commit;
 """
+NO_JOB = ""
 _STOPPED = "stopped"  # a file that describes the partial output which an early stop left, and names its job
 _COLUMNS = ("<f4", "<f4", "<i8")
 
@@ -41,6 +42,10 @@ class Journal:
 
     def __len__(self) -> int:
         return self.database.execute("select count(*) from results where job = ?", [self.job]).fetchone()[0]
+
+    @property
+    def has_any_jobs_results(self) -> bool:
+        return self.database.execute("select 1 from results").fetchone() is not None
 
     @staticmethod
     def key(item: Input, frame: int | None) -> bytes | None:
@@ -78,19 +83,27 @@ def stopped_job(out: Path) -> str | None:
 
 @contextmanager
 def open_journal(out: Path, job: str, names: Sequence[str]) -> Iterator[Journal]:
-    """The journal of `job`, which is removed if the block succeeds. It keeps other jobs away from `out`."""
+    """The journal of `job`, which is removed if the block succeeds. It keeps other jobs away from `out`.
+
+    `NO_JOB` is for one that cannot resume, and so wants only the lock.
+    """
     folder, is_needed = journal_folder(out), True
     try:
         with closing(_connect(folder, out)) as database:
             journal = Journal(database, job, names, folder / "scratch")
+            database.executescript(_SET_UP)  # takes the lock
+            is_needed = journal.has_any_jobs_results or stopped_job(out) is not None
             _prepare(journal, out)
             try:
                 yield journal
                 is_needed = False
             except BaseException as error:
-                if is_needed := bool(database.execute("select 1 from results").fetchone()):
-                    if isinstance(error, KeyboardInterrupt | GeneratorExit):
-                        write_atomically(folder / _STOPPED, f"{job} {_describe(out)}".encode())
+                # An early stop leaves an output, even an empty one, which the repeated job must know.
+                was_stopped = job != NO_JOB and isinstance(error, KeyboardInterrupt | GeneratorExit)
+                is_needed = was_stopped or journal.has_any_jobs_results
+                if was_stopped:
+                    write_atomically(folder / _STOPPED, f"{job} {_describe(out)}".encode())
+                if was_stopped or len(journal):
                     say(f"{out} is unfinished. Repeat the command to go on from here.")
                 raise
     except sqlite3.Error as error:
@@ -113,8 +126,7 @@ def _connect(folder: Path, out: Path) -> sqlite3.Connection:
 
 
 def _prepare(journal: Journal, out: Path) -> None:
-    """Take the lock, and clear away what the journal makes again: scratch files and a partial output."""
-    journal.database.executescript(_SET_UP)
+    """Clear away what the journal makes again: scratch files and a partial output."""
     written = list(out.iterdir()) if out.is_dir() else [out] * os.path.lexists(out)
     if written and stopped_job(out) != journal.job:
         raise InputError(
@@ -127,7 +139,7 @@ def _prepare(journal: Journal, out: Path) -> None:
     journal.scratch.mkdir()
     if known := len(journal):
         say(f"Resuming: {counted(known, 'result')} made earlier.")
-    elif journal.database.execute("select 1 from results").fetchone():
+    elif journal.has_any_jobs_results:
         say(f"Starting over: the unfinished job for {out} had another model, options or sources.")
 
 

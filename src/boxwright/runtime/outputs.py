@@ -61,14 +61,17 @@ class Output:
     def has_room_for_journal(self) -> bool:
         return not self.path.is_dir() or os.access(journal_folder(self.path).parent, os.W_OK)
 
-    def open(self, card: Card, workspace: Path | None = None) -> AbstractContextManager[Save]:
+    def open(
+        self, card: Card, workspace: Path | None, failures: list[InputError]
+    ) -> AbstractContextManager[Save]:
         """A function that takes each result. The output appears when the block succeeds.
 
         It grows in `workspace`, if there is one, where a resumed job clears away what a killed one left.
+        A picture that is gone when it is to be copied is left out, and added to `failures`.
         """
         if self.format == "jsonl":
             return self._json_lines(workspace)
-        return self._data_set(card, workspace) if self.is_folder else self._label_file(card)
+        return self._data_set(card, workspace, failures) if self.is_folder else self._label_file(card)
 
     @contextmanager
     def _json_lines(self, workspace: Path | None) -> Iterator[Save]:
@@ -93,7 +96,7 @@ class Output:
             write_atomically(self.path, _with_scores(content, results) if self.format == "coco" else content)
 
     @contextmanager
-    def _data_set(self, card: Card, workspace: Path | None) -> Iterator[Save]:
+    def _data_set(self, card: Card, workspace: Path | None, failures: list[InputError]) -> Iterator[Save]:
         results: list[Detections] = []
 
         def save(item: Input, picture: Picture | None, found: Detections) -> None:
@@ -115,8 +118,12 @@ class Output:
         beside = parent if os.access(parent, os.W_OK) else None
         with tempfile.TemporaryDirectory(prefix=".frames-", dir=workspace or beside) as scratch:
             yield save
-            if results:
-                split = split_from_detections(results, card.names)
+            gone = {found.image for found in results if not os.path.isfile(str(found.image))}
+            failures += [
+                InputError(f"{path}: gone before it could be copied") for path in sorted(map(str, gone))
+            ]
+            if kept := [found for found in results if found.image not in gone]:
+                split = split_from_detections(kept, card.names)
                 # 0, 1, 2, ... are mostly mere positions, and labelling tools may take id 0 for background.
                 if card.class_ids != list(range(len(card.names))):
                     split = replace(split, class_ids=card.class_ids)

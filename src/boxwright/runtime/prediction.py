@@ -15,7 +15,6 @@ from boxwright.core.errors import InputError
 from boxwright.media.pictures import Picture, Source, read_picture
 from boxwright.runtime.batch import Look, read_ahead
 from boxwright.runtime.detector import Detector
-from boxwright.runtime.marks import mark_for, read_mark
 from boxwright.runtime.sources import Input
 
 if TYPE_CHECKING:
@@ -121,12 +120,14 @@ class Prediction:
                 yield item, picture, found
 
     def _draw(self, folder: Path, task: _Task, found: Detections) -> None:
-        from boxwright.runtime.drawings import save_drawing
+        from boxwright.runtime.drawings import is_drawn, save_drawing
 
-        if task.is_recalled and _is_drawn(folder, task.item):
+        if task.is_recalled and is_drawn(folder, task.item):
             return
+        picture = task.picture
         try:
-            picture = task.picture or read_picture(task.item.source)
+            if picture is None or picture.pixels.shape[:2] != (picture.height, picture.width):
+                picture = read_picture(task.item.source)  # at its full size
         except InputError as error:
             self.failures.append(error)
         else:
@@ -179,8 +180,3 @@ class Prediction:
             yield from read_frames(item.source, item.name or item.stem, self.stride)
         except InputError as error:
             self.failures.append(error)
-
-
-def _is_drawn(folder: Path, item: Input) -> bool:
-    names = (item.stem + suffix for suffix in (Path(item.source).suffix, ".jpg"))
-    return any(read_mark(folder / name) == mark_for(item.identity) for name in names)

@@ -1,6 +1,7 @@
 """From what the user named to a list of pictures and videos, each with a file name of its own."""
 
 import glob
+import hashlib
 import io
 import os
 import re
@@ -16,8 +17,9 @@ import numpy as np
 from PIL import Image
 
 from boxwright.core.errors import InputError
+from boxwright.core.files import PathLike
 from boxwright.core.messages import counted, say
-from boxwright.media.pictures import PICTURE_SUFFIXES, Source
+from boxwright.media.pictures import MAX_FILE_BYTES, PICTURE_SUFFIXES, Source
 from boxwright.runtime.marks import read_mark
 
 Sources = Source | int | Iterable[Source | int]
@@ -58,6 +60,15 @@ def file_stamp(path: str) -> tuple[int, int] | None:
     return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
 
 
+def file_digest(path: PathLike) -> str:
+    """Empty if the file cannot be read."""
+    try:
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return ""
+
+
 def as_list(sources: Sources) -> list[Any]:
     single = isinstance(sources, str | os.PathLike | bytes | bytearray | memoryview | io.IOBase | Image.Image)
     single = single or (isinstance(sources, np.ndarray) and sources.ndim != 4)
@@ -71,7 +82,7 @@ def find_inputs(sources: Sources, skip: Iterable[Path] = ()) -> list[Input]:
     for position, source in enumerate(as_list(sources)):
         if isinstance(source, str | os.PathLike | int):
             for item in _expand(str(source) if isinstance(source, int) else os.fspath(source), skipped):
-                inputs.setdefault(os.path.abspath(item.source) if item.is_file else item.source, item)
+                inputs.setdefault(item.identity if item.is_file else (item.name, item.source), item)
         else:
             content = source.read() if isinstance(source, io.IOBase) else source
             inputs[position] = Input(content, "picture", None, f"picture-{position + 1}")
@@ -102,7 +113,7 @@ def _expand(text: str, skipped: set[str]) -> list[Input]:
     elif _ADDRESS.match(text):
         return [_remote(text)]
     elif os.path.exists(path):
-        return [_file(path)]  # a pipe
+        return [_pipe(path)]
     else:
         paths = _without_drawings(list(_matches(path, skipped)), text)
         problem = "no pictures or videos match" if re.search(r"[*?]", text) else "no such file or folder"
@@ -113,6 +124,17 @@ def _expand(text: str, skipped: set[str]) -> list[Input]:
 
 def _file(path: str) -> Input:
     return Input(path, "video" if os.path.splitext(path)[1].lower() in VIDEO_SUFFIXES else "picture", path)
+
+
+def _pipe(path: str) -> Input:
+    """A picture is kept in memory: drawing it or saving it with its labels reads it again."""
+    if (item := _file(path)).kind == "video":
+        return item
+    try:
+        with open(path, "rb") as pipe:
+            return replace(item, source=pipe.read(MAX_FILE_BYTES + 1), stem=_plain(Path(path).stem))
+    except OSError as error:
+        raise InputError(f"{path}: unreadable ({error.strerror})") from error
 
 
 def _remote(address: str) -> Input:
