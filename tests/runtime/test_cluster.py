@@ -135,7 +135,8 @@ def test_a_killed_worker_loses_and_repeats_nothing(job, address, tmp_path):
     assert Path("seen").read_text().count(" 60\n") == 2  # once by the worker that died
 
 
-def test_a_local_cluster_listens_on_loopback_alone_and_ends_with_the_job(job):
+def test_a_local_cluster_listens_on_loopback_alone_and_ends_with_the_job(job, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, Path("lib")])  # as scripts often leave it
     me = psutil.Process()
 
     def listening(processes):
@@ -177,3 +178,34 @@ def test_bad_clusters_get_one_message(job, cli, monkeypatch):
     assert sorted(os.listdir()) == ["in", "model.onnx"]
     with pytest.raises(bw.InputError, match="give its file"):
         bw.predict(np.zeros((9, 9, 3)), model=bw.load("model.onnx"), cluster="local")
+
+
+@pytest.mark.parametrize("kind", [OSError, TimeoutError])
+def test_a_workers_own_error_is_named(address, kind):
+    def fail(detector, picture):
+        raise kind("the share is gone")
+
+    with (
+        cluster.open_cluster(address, BlobDetector(), fail) as workers,
+        pytest.raises(FailureError, match=r"the worker at .* failed: the share is gone"),
+    ):
+        next(workers.examine([paint(32, 32)]))
+
+
+@pytest.mark.parametrize("when", ["waiting", "idle"])
+def test_a_lost_scheduler_is_named(monkeypatch, when):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 2)
+    with (
+        LocalCluster(n_workers=0, host=HOST, dashboard_address=f"{HOST}:0") as dask,
+        cluster.open_cluster(dask.scheduler_address, BlobDetector(), bw.Detector.detect) as workers,
+    ):
+
+        def pictures():
+            yield paint(32, 32)
+            dask.close()
+
+        if when == "idle":
+            dask.close()
+            eventually(lambda: workers.client.status == "closed")
+        with pytest.raises(FailureError, match="connection to the Dask scheduler was lost"):
+            next(workers.examine(pictures()))

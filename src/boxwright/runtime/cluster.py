@@ -12,7 +12,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -120,6 +120,8 @@ class Cluster:
         return len(sent) < wanted and sum(chunk.size for chunk in sent) < _BYTES_UNDER_WAY
 
     def _count_workers(self) -> None:
+        if self.client.status != "running":
+            raise ClosedClientError
         if time.monotonic() - self.counted_at < 1:
             return
         before, self.threads, self.counted_at = self.threads, self.client.nthreads(), time.monotonic()
@@ -180,14 +182,13 @@ class Cluster:
                 yield replace(found, names=self.detector.names)
 
     def _wait_for(self, chunk: _Sent) -> Any:
-        while True:
-            try:
-                return chunk.future.result(timeout=1)
-            except TimeoutError:
-                self._count_workers()
-            except KilledWorker as error:
-                first = chunk.sources[0] if isinstance(chunk.sources[0], str) else "one in memory"
-                raise FailureError(
-                    f"several workers died on the same {counted(len(chunk.sources), 'picture')}, starting "
-                    f"with {first}; they may need more memory"
-                ) from error
+        while not wait([chunk.future], timeout=1).done:
+            self._count_workers()
+        try:
+            return chunk.future.result()
+        except KilledWorker as error:
+            first = chunk.sources[0] if isinstance(chunk.sources[0], str) else "one in memory"
+            raise FailureError(
+                f"several workers died on the same {counted(len(chunk.sources), 'picture')}, starting "
+                f"with {first}; they may need more memory"
+            ) from error

@@ -10,7 +10,7 @@ from typing import Any
 import cloudpickle
 from distributed import Scheduler, SchedulerPlugin, WorkerPlugin, get_worker
 
-from boxwright.core.errors import InputError
+from boxwright.core.errors import FailureError, InputError
 
 # Dask runs a task on each of its threads, so the libraries must not start more of their own.
 ONE_THREAD = dict.fromkeys(
@@ -73,10 +73,18 @@ def examine_chunk(chunk: Chunk) -> tuple[list[Any], float] | None:
 
     The whole answer is None if this worker does not have the client's files.
     """
-    detector, look = get_worker().plugins[chunk.job].open()
+    worker = get_worker()
+    try:
+        detector, look = worker.plugins[chunk.job].open()
+        return _examine(detector, look, chunk.pictures)
+    except OSError as error:  # the client would take it for a failure of its own connection
+        raise FailureError(f"the worker at {worker.address} failed: {error}") from error
+
+
+def _examine(detector: Any, look: Any, pictures: list[Any]) -> tuple[list[Any], float] | None:
     from boxwright.runtime.sources import file_stamp
 
-    if any(isinstance(each, SharedFile) and file_stamp(each.path) != each.stamp for each in chunk.pictures):
+    if any(isinstance(each, SharedFile) and file_stamp(each.path) != each.stamp for each in pictures):
         return None
 
     def examine(source: Any) -> Any:
@@ -87,5 +95,5 @@ def examine_chunk(chunk: Chunk) -> tuple[list[Any], float] | None:
         return look(detector, picture)
 
     started = time.perf_counter()
-    results = [None if source is None else examine(source) for source in chunk.pictures]
+    results = [None if source is None else examine(source) for source in pictures]
     return results, time.perf_counter() - started

@@ -5,20 +5,18 @@ key that is made for the one job, which keeps out the machine's other users.
 """
 
 import asyncio
-import json
 import logging
 import os
 import subprocess
-import sys
 import tempfile
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, cast
+from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import dask
 from distributed import LocalCluster, Security, Worker
 
+from boxwright.runtime.children import child_process, give_orders, take_orders
 from boxwright.runtime.cluster_tasks import ONE_THREAD
 
 LOOPBACK = "127.0.0.1"
@@ -34,14 +32,13 @@ _KEYS = ("tls_ca_file", "tls_worker_cert", "tls_worker_key")
 
 @contextmanager
 def local_cluster(workers: int) -> Iterator[tuple[LocalCluster, list[subprocess.Popen]]]:
-    """The cluster and its workers' processes.
-
-    Dask's own way of starting workers would run the user's script again in each, unless it has a guard.
-    """
+    """The cluster and its workers' processes."""
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="boxwright-"))
         # Started first, so that they import while the scheduler starts.
-        processes = [stack.enter_context(_worker_process()) for _ in range(workers)]
+        # In a session of their own they get no Ctrl-C, which is for the client to handle.
+        start = partial(child_process, stdout=subprocess.DEVNULL, start_new_session=True)
+        processes = [stack.enter_context(start(__name__, os.environ | ONE_THREAD)) for _ in range(workers)]
         with dask.config.set(_SETTINGS):
             cluster = LocalCluster(
                 n_workers=0,
@@ -56,32 +53,10 @@ def local_cluster(workers: int) -> Iterator[tuple[LocalCluster, list[subprocess.
         orders = {"scheduler": cluster.scheduler_address, "scratch": scratch, "keys": keys}
         for process in processes:
             stack.callback(process.kill)  # before the scheduler closes, which would wait for them
-            with suppress(BrokenPipeError):  # the client notices a worker that has died
-                cast(IO[bytes], process.stdin).write(json.dumps(orders).encode() + b"\n")
+            give_orders(process, orders)
         # Killing the workers cuts off requests that are under way, of which asyncio would complain.
         stack.callback(cluster.loop.asyncio_loop.set_exception_handler, lambda loop, problem: None)
         yield cluster, processes
-
-
-@contextmanager
-def _worker_process() -> Iterator[subprocess.Popen]:
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
-        stdin=subprocess.PIPE,  # unlike arguments, hidden from other users
-        bufsize=0,
-        stdout=subprocess.DEVNULL,
-        env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
-        start_new_session=True,  # Ctrl-C is for the client to handle
-    ) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def _end_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)  # returns when the pipe closes, however the parent ended
-    os._exit(0)
 
 
 async def _work(scheduler: str, scratch: str, keys: dict[str, str]) -> None:
@@ -98,8 +73,6 @@ async def _work(scheduler: str, scratch: str, keys: dict[str, str]) -> None:
 
 
 if __name__ == "__main__":
-    _orders = json.loads(sys.stdin.readline() or sys.exit())
-    threading.Thread(target=_end_with_parent, daemon=True).start()
     logging.disable(logging.CRITICAL)  # a task's errors reach the client as exceptions
     with dask.config.set(_SETTINGS):
-        asyncio.run(_work(**_orders))
+        asyncio.run(_work(**take_orders()))
