@@ -167,3 +167,14 @@ def test_without_validation_labels_all_share_one_held_out_part(tmp_path):
     for name, split in training.items():
         np.testing.assert_equal(vars(sent[name].annotations), vars(split.annotations))
         np.testing.assert_equal(vars(sent[name]) | {"annotations": 0}, vars(split) | {"annotations": 0})
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_another_programs_setup_and_models_are_left_alone(shapes, tmp_path, overwrite):
+    (tmp_path / "models").mkdir()
+    files = [tmp_path / "setup.json", tmp_path / "models" / "mine.json"]
+    for file in files:
+        file.write_text('{"name": "mine"}')
+    with pytest.raises(bw.InputError, match="holds other files"):
+        bw.compare(shapes, models="template", out=tmp_path, overwrite=overwrite)
+    assert [file.read_text() for file in files] == ['{"name": "mine"}'] * 2

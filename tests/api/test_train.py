@@ -252,3 +252,15 @@ def test_the_demo_trains_scores_and_draws(shapes, tmp_path, monkeypatch, cli):
         True,
     )
     assert len(list(tmp_path.glob("boxwright-demo/drawn/*.jpg"))) == 8
+
+
+def test_resuming_finds_its_run_from_inside_the_data_set(own_shapes, unbroken, tmp_path, monkeypatch):
+    """The description lies apart from the pictures, so only reading it tells where the run was put."""
+    shutil.copytree(unbroken, run := tmp_path / "shapes-run")
+    (run / "model.onnx").unlink()
+    (description := tmp_path / "config" / "data.yaml").parent.mkdir()
+    folders = "".join(f"{split}: {own_shapes / split / 'images'}\n" for split in ("train", "val", "test"))
+    description.write_text(f"{folders}names: [disc, square, triangle]\n")
+    monkeypatch.chdir(own_shapes)
+    bw.train(description, resume=True, device="cpu")
+    assert (run / "model.onnx").exists()

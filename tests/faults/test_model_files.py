@@ -74,10 +74,26 @@ def test_a_newer_or_absurd_card(released, tmp_path, cli, name, changes, cause):
     assert_refused(cli("predict", released / "picture.png", "--model", file), file, cause)
 
 
-def test_a_model_that_this_release_lacks_is_named(released, tmp_path):
-    file = with_card(released / "sprint.safetensors", tmp_path / "new.safetensors", model="sprint-9")
-    with pytest.raises(bw.InputError, match="sprint-9"):
-        bw.load(file)
+def test_a_model_that_this_release_lacks_is_named(released, shapes, tmp_path, cli):
+    file = with_card(released / "sprint.safetensors", tmp_path / "checkpoint.safetensors", model="sprint-9")
+    for command in (
+        ["predict", released / "picture.png", "--model", file],
+        ["export", file],
+        ["train", shapes, "--model", file, "--out", tmp_path / "new"],
+        ["train", shapes, "--resume", "--out", tmp_path],
+    ):
+        assert_refused(cli(*command), file, "a newer boxwright may know it")
+
+
+def test_a_loaded_model_is_refused_where_its_file_is_needed(released, shapes):
+    model = bw.load(released / "sprint.onnx")
+    for call in (
+        lambda: bw.export(model),
+        lambda: bw.train(shapes, model=model),
+        lambda: bw.compare(shapes, models=model),
+    ):
+        with pytest.raises(bw.InputError, match="run folder or file"):
+            call()
 
 
 def test_a_run_whose_export_is_missing_opens_from_its_weights(released, tmp_path):

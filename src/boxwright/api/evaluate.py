@@ -63,6 +63,11 @@ class _Trial:
     unreadable: list[str] = field(default_factory=list)
     detector: "Detector | None" = None
 
+    def take_from(self, dataset: Dataset) -> None:
+        """Add the data set's name, and its labels that could not be read."""
+        self.subject = f"{self.subject} on {dataset.root.name}"
+        self.unreadable[:0] = _label_errors(dataset, self.split.name)
+
 
 def evaluate(
     data: PathLike | Dataset,
@@ -121,14 +126,7 @@ def evaluate(
             if given := [name for name, value in for_boxes.items() if value is not None]:
                 raise InputError(f"--{given[0]} is for scoring boxes, but this model is scored by accuracy")
             dataset = open_class_folders(data, detector.card.model, format, images)
-            trial = _run_model(detector, dataset[splits_to_score(dataset, split)[0]], _Nms(), cluster=cluster)
-            trial.subject = f"{trial.subject} on {dataset.root.name}"
-            trial.notes += [f"{describe(each, dataset.root)}." for each in dataset.findings if not each.error]
-            trial.notes += [SEEN] * (trial.split.name == "train")
-            trial.unreadable[:0] = _label_errors(dataset, trial.split.name)
-            for note in trial.notes:
-                say(note)
-            return _score_classes(trial, report)
+            return _evaluate_classifier(detector, dataset, split, cluster, report)
 
     dataset = open_boxes(data, format, images, need_pictures=model is not None)
     if out is not None and dataset.format != "coco":
@@ -145,10 +143,9 @@ def evaluate(
         trial = _read_predictions(
             predictions, dataset, splits, suppression if wants_nms else None, report is not None
         )
-    trial.subject = f"{trial.subject} on {dataset.root.name}"
+    trial.take_from(dataset)
     trial.threshold = trial.threshold if threshold is None else threshold
     trial.notes += _notes_on_data(dataset, trial, model is not None)
-    trial.unreadable[:0] = _label_errors(dataset, trial.split.name)
 
     # VOC's corners are pixel numbers. Its XML is converted when it is read, but plain text rows are not.
     inclusive = rules.name != "coco" and dataset.format.startswith("text")
@@ -160,6 +157,18 @@ def evaluate(
     if report is not None:
         _write_report(report, evaluation, trial)
     return evaluation
+
+
+def _evaluate_classifier(
+    detector: "Detector", dataset: Dataset, split: str | None, cluster: str | None, report: PathLike | None
+) -> Classification:
+    trial = _run_model(detector, dataset[splits_to_score(dataset, split)[0]], _Nms(), cluster=cluster)
+    trial.take_from(dataset)
+    trial.notes += [f"{describe(each, dataset.root)}." for each in dataset.findings if not each.error]
+    trial.notes += [SEEN] * (trial.split.name == "train")
+    for note in trial.notes:
+        say(note)
+    return _score_classes(trial, report)
 
 
 def report_on(

@@ -1,8 +1,6 @@
 """`export`: a network as one self-contained ONNX file, proved to match it."""
 
-import statistics
 import tempfile
-import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from boxwright.api.load import RUNTIMES, catalog_entry, load, model_file, open_exported
-from boxwright.catalog import find_entry
+from boxwright.api.load import RUNTIMES, catalog_entry, entry_and_card, load, model_file, open_exported
 from boxwright.core.card import Card
 from boxwright.core.errors import InputError, require_choice, require_extra
 from boxwright.core.files import PathLike, output_file, write_atomically
@@ -20,9 +17,10 @@ from boxwright.datasets.dataset import Dataset, Split
 from boxwright.media.scaling import scale_picture
 from boxwright.runtime.batch import read_ahead
 from boxwright.runtime.detector import Detector
-from boxwright.runtime.model_files import CHECKPOINT_FILE, ONNX_FILE, WEIGHTS_FILE, read_card
+from boxwright.runtime.model_files import CHECKPOINT_FILE, ONNX_FILE, WEIGHTS_FILE
 from boxwright.runtime.network_detector import Engine, longer_side
 from boxwright.runtime.outside_proposals import PROPOSER
+from boxwright.runtime.timing import latency
 
 if TYPE_CHECKING:
     import onnx
@@ -132,8 +130,8 @@ def _open_network(file: Path) -> tuple["onnx.ModelProto", Card, Engine]:
         exported = open_exported(file, None)
         return unwrap(onnx.load(file, "protobuf", load_external_data=False)), exported.card, exported.engine
     if file.suffix.lower() == ".safetensors":
-        card = read_card(file)
-        if (entry := find_entry(card.model)).is_network:
+        entry, card = entry_and_card(file)
+        if entry.is_network:
             from boxwright.exporting.tracing import trace
             from boxwright.nn.engine import torch_engine
             from boxwright.nn.storage import load_network
@@ -202,9 +200,5 @@ def _measure(detector: Detector, dataset: Dataset, split: Split) -> Measurement:
     from boxwright.api.evaluate import evaluate
 
     evaluation = evaluate(replace(dataset, splits={split.name: split}), model=detector)
-    times = []
-    for path in evaluation.pictures[:TIMED_PICTURES]:
-        start = time.perf_counter()
-        detector.detect(str(path))
-        times.append(time.perf_counter() - start)
-    return Measurement(dict(evaluation.scores), 1000 * statistics.median(times))
+    seconds = latency(detector, list(map(str, evaluation.pictures[:TIMED_PICTURES])))
+    return Measurement(dict(evaluation.scores), 1000 * seconds)

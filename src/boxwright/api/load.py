@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from boxwright.catalog import CATALOG, HUB_PREFIX, Entry, find_entry
+from boxwright.core.card import Card
 from boxwright.core.errors import InputError, require_choice
 from boxwright.core.files import PathLike
 from boxwright.core.messages import say
@@ -40,11 +41,7 @@ def load(model: PathLike | Detector, *, runtime: str | None = None) -> Detector:
 
         return load_foreign(file)
 
-    card = read_card(file)
-    try:
-        entry = find_entry(card.model)
-    except InputError as error:
-        raise InputError(f"{file}: {error}; a newer boxwright may know it") from error
+    entry, card = entry_and_card(file)
     kind = entry.implementation(f"running {file} (its ONNX export does not)")
     if not entry.is_network:
         from boxwright.classical.storage import load_classical
@@ -66,9 +63,31 @@ def open_exported(file: Path, runtime: str | None) -> NetworkDetector:
     return open_onnx(file, cuda=runtime == "cuda")
 
 
+def entry_and_card(file: Path) -> tuple[Entry, Card]:
+    """The catalog's row for the model in a safetensors file, and its card."""
+    card = read_card(file)
+    try:
+        return find_entry(card.model), card
+    except InputError as error:
+        raise InputError(f"{file}: {error}; a newer boxwright may know it") from error
+
+
+def model_name(model: object) -> str:
+    """The name or path that a model was given by. A loaded one no longer has its weights' file."""
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(f"give the model's name, run folder or file here, not a {type(model).__name__}")
+    return os.fspath(model)
+
+
+def means_a_row(name: str) -> bool:
+    """Whether `name`, given as a model to train, is meant as a name in the catalog rather than as a path."""
+    looks_like_path = os.path.exists(os.path.expanduser(name)) or Path(name).suffix or os.path.dirname(name)
+    return name in CATALOG or name.startswith(HUB_PREFIX) or not looks_like_path
+
+
 def catalog_entry(model: PathLike) -> Entry | None:
     """The row that `model` names, unless it is the name of a run folder too."""
-    name = os.fspath(model)
+    name = model_name(model)
     is_run = any(os.path.isfile(Path(name, file)) for file in MODEL_FILES)
     return find_entry(name) if (name in CATALOG or name.startswith(HUB_PREFIX)) and not is_run else None
 

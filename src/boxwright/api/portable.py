@@ -1,6 +1,5 @@
 """A model that can be sent to another process, or recognised again, because it knows its file."""
 
-import hashlib
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from boxwright.core.errors import InputError, require_extra
 from boxwright.core.files import PathLike
 from boxwright.media.pictures import Picture, Source
 from boxwright.runtime.detector import Detector
-from boxwright.runtime.sources import file_stamp
+from boxwright.runtime.sources import file_digest, file_stamp
 from boxwright.runtime.tiling import tiled
 
 
@@ -34,8 +33,7 @@ class PortableDetector(Detector):
         return self.loaded.draw_learnt()
 
     def digest(self) -> str:
-        with self.file.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = file_digest(self.file)
         self._require_unchanged()
         return digest
 

@@ -1,19 +1,18 @@
 """`train`: a labelled folder in, a run folder out."""
 
-import os
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from boxwright.api.evaluate import report_on
-from boxwright.api.load import load
+from boxwright.api.load import entry_and_card, load, means_a_row, model_name
 from boxwright.api.teams import join_team, leaders_result
-from boxwright.catalog import CATALOG, HUB_PREFIX, Entry, find_entry
+from boxwright.catalog import Entry, find_entry
 from boxwright.core.errors import InputError
 from boxwright.core.files import PathLike, write_atomically
 from boxwright.core.messages import counted, say
@@ -22,8 +21,8 @@ from boxwright.datasets.class_folders import open_boxes, open_class_folders, sum
 from boxwright.datasets.dataset import Dataset, Split
 from boxwright.datasets.summary import describe, summarise
 from boxwright.runtime.detector import Detector
-from boxwright.runtime.model_files import CHECKPOINT_FILE, WEIGHTS_FILE, find_model_file, read_card
-from boxwright.runtime.run_folder import METRICS_FILE, REPORT_FILE, choose_folder, claimed, numbered_folder
+from boxwright.runtime.model_files import CHECKPOINT_FILE, WEIGHTS_FILE, find_model_file
+from boxwright.runtime.run_folder import METRICS_FILE, REPORT_FILE, choose_folder, claimed
 from boxwright.runtime.team import one_voice
 
 DEFAULT_MODEL = "sprint"
@@ -53,22 +52,16 @@ def train(
 
     After Ctrl-C the run folder is written with the best model so far, and `KeyboardInterrupt` is raised.
     """
-    request = Request(
-        model=None if model is None else os.fspath(model),
-        settings=gather_settings(backbone, settings),
-        epochs=epochs,
-        minutes=minutes,
-        size=size,
-        tile=tile,
-        seed=seed,
-        augment=augment,
-        device=device,
-        resume=resume,
-        overwrite=overwrite,
-        skip_broken=skip_broken,
-    )
-    result, _ = run_training(data, request, out, format, images)
+    result, _ = run_training(data, request_from(locals()), out, format, images)
     return load(result["run"])
+
+
+def request_from(options: Mapping[str, Any]) -> Request:
+    """From the `locals()` of `train`, or of the command, whose options have the same names."""
+    given = {field.name: options[field.name] for field in fields(Request) if field.name in options}
+    given["model"] = None if given["model"] is None else model_name(given["model"])
+    given["settings"] = gather_settings(options["backbone"], given["settings"])
+    return Request(**given)
 
 
 @one_voice()
@@ -83,15 +76,22 @@ def run_training(
     started = time.monotonic()
     entry, start = _entry_and_start(request.model or DEFAULT_MODEL)
     request = replace(request, model=entry.name) if start else request
-    if request.resume and not request.model:
-        entry = _resumed_entry(data, out) or entry
-    dataset = _open_for(entry, data, format, images)
+    team = join_team(request.device)
+
+    def folder_beside(data_root: Path) -> Path:
+        return team.decide(lambda: choose_folder(out, data_root, request.resume, request.overwrite))
+
+    if request.resume:  # the run is found first, since its model decides how a folder is read
+        if not (isinstance(data, Dataset) or Path(data).expanduser().is_dir()):
+            data = open_boxes(data, format, images)  # only the label file knows where its pictures are
+        folder = folder_beside(data.root if isinstance(data, Dataset) else Path(data).expanduser())
+        entry, _ = entry_and_card(folder / CHECKPOINT_FILE)
+        dataset = _open_for(entry, data, format, images)
+    else:
+        dataset = _open_for(entry, data, format, images)
+        folder = folder_beside(dataset.root)
     if not request.skip_broken and entry.labels == "boxes":
         require_readable_labels(dataset)
-    team = join_team(request.device)
-    folder = team.decide(lambda: choose_folder(out, dataset.root, request.resume, request.overwrite))
-    if request.resume:
-        entry = _entry_of(folder / CHECKPOINT_FILE)
     say(summarise_classes(dataset) if entry.labels == "classes" else summarise(dataset))
 
     if team.size > 1 and not entry.is_network:
@@ -138,29 +138,13 @@ def _open_for(entry: Entry, data: PathLike | Dataset, format: str | None, images
     return open_boxes(data, format, images)
 
 
-def _entry_of(file: Path) -> Entry:
-    return find_entry(read_card(file).model)
-
-
-def _resumed_entry(data: PathLike | Dataset, out: PathLike | None) -> Entry | None:
-    """The row of the run to resume, which decides how the data is read."""
-    root = data.root if isinstance(data, Dataset) else Path(data).expanduser()
-    folder = numbered_folder("run", root, latest=True) if out is None else Path(out).expanduser()
-    return _entry_of(folder / CHECKPOINT_FILE) if (folder / CHECKPOINT_FILE).is_file() else None
-
-
 def _entry_and_start(model: str) -> tuple[Entry, Path | None]:
     """The row that `--model` names or, if it is an earlier model, that one's row and its file."""
-    path = Path(model).expanduser()
-    if (
-        model in CATALOG
-        or model.startswith(HUB_PREFIX)
-        or not (path.exists() or path.suffix or path.parent.name)
-    ):
+    if means_a_row(model):
         return find_entry(model), None
-    file = find_model_file(path, (WEIGHTS_FILE, CHECKPOINT_FILE))
+    file = find_model_file(Path(model).expanduser(), (WEIGHTS_FILE, CHECKPOINT_FILE))
     if file.suffix.lower() == ".safetensors":
-        entry = _entry_of(file)
+        entry, _ = entry_and_card(file)
         if entry.is_network:
             return entry, file
     raise InputError(f"{file}: training goes on only from a network's run folder or .safetensors file")

@@ -48,25 +48,10 @@ def train(
     json: Json = False,
 ) -> None:
     """Train a detector on a folder of labelled pictures."""
-    from boxwright.api.train import run_training
-    from boxwright.core.request import Request, gather_settings
+    from boxwright.api.train import request_from, run_training
     from boxwright.runtime.team import launched_as
 
-    request = Request(
-        model=model,
-        settings=gather_settings(backbone, settings),
-        epochs=epochs,
-        minutes=minutes,
-        size=size,
-        tile=tile,
-        seed=seed,
-        augment=augment,
-        device=device,
-        resume=resume,
-        overwrite=overwrite,
-        skip_broken=skip_broken,
-    )
-    result, _ = run_training(data, request, out, format, images)
+    result, _ = run_training(data, request_from(locals()), out, format, images)
     if launched_as()[0]:  # under torchrun, the first process prints for all
         return
     if json:

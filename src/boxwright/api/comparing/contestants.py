@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
-from boxwright.catalog import CATALOG, HUB_PREFIX, find_entry
+from boxwright.api.load import means_a_row, model_name
+from boxwright.catalog import CATALOG, find_entry
 from boxwright.core.errors import InputError
 from boxwright.core.files import PathLike
 from boxwright.runtime.model_files import MODEL_FILES, find_model_file
@@ -31,8 +32,8 @@ class Contestant:
 
 def find_contestants(models: PathLike | Iterable[PathLike]) -> list[Contestant]:
     """Each model once, in the order given. A mistake in any name stops the comparison before it starts."""
-    given = [models] if isinstance(models, str | os.PathLike) else models
-    words = (word for item in given for word in _words(os.fspath(item), _SEPARATORS))
+    given = models if isinstance(models, Iterable) and not isinstance(models, str) else [models]
+    words = (word for item in given for word in _words(model_name(item), _SEPARATORS))
     contestants = list(dict.fromkeys(each for word in words for each in _named_by(word)))
     if not contestants:
         raise InputError(f"--models names no model: give names from `boxwright models`, runs, or {ALL}")
@@ -51,8 +52,7 @@ def _named_by(word: str) -> list[Contestant]:
     name, path = word.lower().replace("_", "-"), Path(os.path.abspath(os.path.expanduser(word)))
     if name == ALL:
         return [Contestant(row.name) for row in CATALOG.values() if row.trainable and row.labels == "boxes"]
-    looks_like_path = os.path.exists(path) or path.suffix or os.path.dirname(word)
-    if name in CATALOG or word.startswith(HUB_PREFIX) or not looks_like_path:
+    if name in CATALOG or means_a_row(word):
         entry = find_entry(name if name in CATALOG else word)
         if entry.labels != "boxes":
             raise InputError(f"{entry.name} learns from a folder per class, and compare trains on boxes")

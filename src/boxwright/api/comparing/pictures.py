@@ -11,10 +11,10 @@ import numpy as np
 from boxwright.api.evaluate import splits_to_score
 from boxwright.core.annotations import Annotations
 from boxwright.core.errors import InputError
-from boxwright.core.files import PathLike
 from boxwright.datasets.dataset import Dataset, Split
 from boxwright.datasets.split_names import split_of_name
 from boxwright.datasets.training_splits import training_splits
+from boxwright.runtime.sources import file_digest
 
 
 def choose_pictures(dataset: Dataset, wanted: str | None, seed: int, trains: bool) -> tuple[Dataset, Dataset]:
@@ -38,15 +38,6 @@ def choose_pictures(dataset: Dataset, wanted: str | None, seed: int, trains: boo
 def evenly_spaced(items: Iterable[Any], most: int) -> list[Any]:
     listed = list(items)
     return [listed[index] for index in np.linspace(0, len(listed) - 1, min(most, len(listed)), dtype=int)]
-
-
-def file_digest(path: PathLike) -> str:
-    """Empty if the file cannot be read."""
-    try:
-        with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return ""
 
 
 def data_digest(dataset: Dataset) -> str:

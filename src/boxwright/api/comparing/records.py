@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import msgspec
 
-from boxwright.api.comparing.pictures import file_digest
 from boxwright.core.errors import InputError
 from boxwright.core.files import write_atomically
 from boxwright.report.comparison import Row
+from boxwright.runtime.sources import file_digest
 
 SETUP_FILE, TRAINED_FILE, MODELS_FOLDER = "setup.json", "trained.json", "models"
 
@@ -67,7 +67,7 @@ def current_row(folder: Path, split: str, data: str) -> Row | None:
 
 def settle_setup(folder: Path, setup: Setup, overwrite: bool) -> None:
     """Make `folder` a comparison with this `setup`, or refuse if it holds anything else."""
-    if not (folder / SETUP_FILE).is_file():
+    if (stored := read_record(folder / SETUP_FILE, Setup)) is None:  # other programs have a setup.json too
         if any(not entry.name.startswith(".") for entry in folder.iterdir()):
             raise InputError(
                 f"{folder}: this folder holds other files than a comparison; choose another --out"
@@ -75,9 +75,7 @@ def settle_setup(folder: Path, setup: Setup, overwrite: bool) -> None:
     elif overwrite:
         if (folder / MODELS_FOLDER).exists():
             shutil.rmtree(folder / MODELS_FOLDER)
-    elif (stored := read_record(folder / SETUP_FILE, Setup)) != setup and any(
-        folder.glob(f"{MODELS_FOLDER}/*/*")
-    ):
+    elif stored != setup and any(folder.glob(f"{MODELS_FOLDER}/*/*")):
         raise InputError(
             f"{folder} holds a comparison {_difference(stored, setup)}: "
             "choose another --out, or add --overwrite to replace it"
@@ -85,9 +83,7 @@ def settle_setup(folder: Path, setup: Setup, overwrite: bool) -> None:
     write_record(folder / SETUP_FILE, setup)
 
 
-def _difference(stored: Setup | None, asked: Setup) -> str:
-    if stored is None:
-        return f"whose {SETUP_FILE} cannot be read"
+def _difference(stored: Setup, asked: Setup) -> str:
     options = [
         (f"without --{name}" if value is None else f"with --{name} {value}").replace("_", "-")
         for name, value in msgspec.structs.asdict(stored).items()

@@ -1,20 +1,15 @@
 """The process that trains one model, or scores and times one. Its job is the first line of stdin."""
 
 import gc
-import json
 import os
-import statistics
 import sys
 import tempfile
-import threading
-import time
 import traceback
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from boxwright.api.comparing.pictures import evenly_spaced, file_digest, from_plain
+from boxwright.api.comparing.pictures import evenly_spaced, from_plain
 from boxwright.api.comparing.process import FAILED
 from boxwright.api.comparing.records import TRAINED_FILE, Scored, Trained, scored_file, write_record
 from boxwright.api.evaluate import evaluate
@@ -26,10 +21,12 @@ from boxwright.core.messages import clock, say
 from boxwright.core.request import Request
 from boxwright.datasets.dataset import Dataset
 from boxwright.report.comparison import Row, boxes_shown
-from boxwright.runtime.detector import Detector
+from boxwright.runtime.children import take_orders
 from boxwright.runtime.model_files import CHECKPOINT_FILE
+from boxwright.runtime.sources import file_digest
+from boxwright.runtime.timing import latency
 
-TIMED_PICTURES, TIMED_SECONDS, MOST_PASSES = 12, 1.0, 9
+TIMED_PICTURES = 12
 MOST_COMPILING = 0.1  # of the budget
 
 
@@ -91,28 +88,9 @@ def score(dataset: Dataset, folder: Path, options: dict[str, Any]) -> None:
     write_record(folder / scored_file(split), Scored(row, options["digest"], digest))
 
 
-def latency(detector: Detector, paths: Sequence[str]) -> float:
-    """The median seconds from a picture's file to its boxes. Scoring has warmed every cache by now."""
-    detector.detect(paths[0])  # except that of NMS at the model's own threshold
-    times: list[float] = []
-    while sum(times) < TIMED_SECONDS and len(times) < MOST_PASSES * len(paths):
-        for path in paths:
-            started = time.perf_counter()
-            detector.detect(path)
-            times.append(time.perf_counter() - started)
-    return statistics.median(times)
-
-
-def _end_with_parent() -> None:
-    """The parent holds stdin open for as long as it lives."""
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
-
-
 def main() -> None:
     gc.set_threshold(200_000)  # as on the command line
-    job = json.loads(sys.stdin.buffer.readline())
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    job = take_orders()
     try:
         {"train": train, "score": score}[job["do"]](
             from_plain(job["data"]), Path(job["folder"]), job["options"]
