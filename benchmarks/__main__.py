@@ -21,6 +21,7 @@ COMPARISONS = (
     "runtimes",
     "cluster",
     "streaming",
+    "commands",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
