@@ -43,6 +43,29 @@ def test_a_checkpoint_that_was_cut_short_is_left_as_it_is(shapes, unfinished, cl
     assert snapshot(unfinished) == before
 
 
+@pytest.mark.parametrize("damage", ["tensor", "canvas", "batch"])
+def test_a_checkpoint_with_a_damaged_training_state(shapes, unfinished, cli, damage):
+    file = unfinished / "checkpoint.safetensors"
+    with safe_open(file, "numpy") as opened:
+        metadata, tensors = opened.metadata(), load_file(file)
+    state = json.loads(metadata["training"])
+    if damage == "tensor":
+        del tensors["training.network.classify.weight"]
+    elif damage == "canvas":
+        state["plan"]["canvas"] = [10**6, 10**6]
+    else:
+        state["plan"]["recipe"]["batch"] = 10**9
+    save_file(tensors, file, metadata | {"training": json.dumps(state)})
+    assert_refused(cli("train", shapes, "--out", unfinished, "--resume"), file)
+
+
+def test_resuming_a_finished_run_keeps_its_exports(shapes, unfinished):
+    bw.train(shapes, out=unfinished, resume=True, device="cpu")
+    raw = bw.export(unfinished, raw=True).file
+    bw.train(shapes, out=unfinished, resume=True, device="cpu")
+    assert raw.exists() and raw.parent == unfinished
+
+
 @pytest.mark.parametrize("suffix", [".safetensors", ".onnx", ".xml", ".mat", ".pt"])
 def test_a_foreign_file(released, tmp_path, cli, suffix):
     np.savez(archive := io.BytesIO(), weights=np.ones(3))

@@ -13,7 +13,7 @@ from boxwright.core.card import Card
 from boxwright.core.errors import InputError, require_choice, require_extra
 from boxwright.core.files import PathLike, output_file, write_atomically
 from boxwright.core.messages import counted, say
-from boxwright.datasets.dataset import Dataset, Split
+from boxwright.datasets.dataset import Dataset, Split, none_readable
 from boxwright.media.scaling import scale_picture
 from boxwright.runtime.batch import read_ahead
 from boxwright.runtime.detector import Detector
@@ -173,9 +173,7 @@ def _in_int8(
             if not isinstance(picture, InputError)
         ]
         if not pictures:
-            raise InputError(
-                f"no {calibration.name} picture can be read, starting with {calibration.paths[0]}"
-            )
+            raise none_readable(calibration)
         quantised = quantise(bare, pictures)
         after = _measure(opened(quantised, "int8.onnx"), dataset, scored)
 

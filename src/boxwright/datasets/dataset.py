@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from boxwright.core.annotations import Annotations
+from boxwright.core.errors import InputError
 from boxwright.core.messages import as_unicode
 
 
@@ -106,3 +107,7 @@ class Dataset(Mapping[str, Split]):
 
     def __len__(self) -> int:
         return len(self.splits)
+
+
+def none_readable(split: Split) -> InputError:
+    return InputError(f"no {split.name} picture can be read, starting with {split.paths[0]}")

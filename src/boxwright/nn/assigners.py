@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from boxwright.core.boxes import overlap
+from boxwright.nn.coders import centres_and_sizes
 from boxwright.nn.grid import Grid, contains
 from boxwright.nn.network import Targets
 
@@ -37,7 +38,7 @@ def assign_by_iou(
         own[(most >= negative) & (most < positive)] = IGNORED
         if serve_all:
             own[_best_for_each(*map(torch.cat, zip(*favourites, strict=True)))] = rows
-    centres = (boxes[..., :2] + boxes[..., 2:]) / 2
+    centres, _ = centres_and_sizes(boxes)
     return match.masked_fill_((match == BACKGROUND) & in_ignored_regions(centres, targets, pictures), IGNORED)
 
 
@@ -85,11 +86,11 @@ def assign_task_aligned(
     object's centre compete, so the cost grows with the number of objects and not with the picture's area.
     """
     truth, picture = targets.boxes[:, None], targets.picture[:, None]
-    centres = (truth[..., :2] + truth[..., 2:]) / 2
+    centres, sizes = centres_and_sizes(truth)
     cells, allowed = grid.cells_around(centres[:, 0], radius)
 
     # A box smaller than a cell may hold no cell's centre, so it reaches as far as its nearest neighbours.
-    reach = torch.maximum((truth[..., 2:] - truth[..., :2]) / 2, grid.strides[0])
+    reach = torch.maximum(sizes / 2, grid.strides[0])
     allowed &= contains(torch.cat([centres - reach, centres + reach], dim=-1), grid.centres[cells])
 
     iou = overlap(boxes[picture, cells], truth, xp=torch)

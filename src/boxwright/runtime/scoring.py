@@ -6,7 +6,7 @@ import msgspec
 
 from boxwright.core.card import Card
 from boxwright.core.errors import InputError
-from boxwright.datasets.dataset import Split
+from boxwright.datasets.dataset import Split, none_readable
 from boxwright.media.pictures import Picture
 from boxwright.metrics.accuracy import Classification
 from boxwright.metrics.evaluator import score
@@ -30,7 +30,7 @@ def scored_card(
         if isinstance(picture, Picture)
     }
     if not found:
-        raise InputError(f"no validation picture can be read, starting with {split.paths[0]}")
+        raise none_readable(split)
     truth = split.annotations.subset(list(found))
     if classifies:
         answers = Classification(split.names, truth.labels, list(found.values()))

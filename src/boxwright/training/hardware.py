@@ -46,6 +46,6 @@ def tune_for_training(network: nn.Module, device: torch.device) -> None:
 def _keep_freed_memory() -> None:
     """Stop glibc from returning each step's activations to the system, only to fault them in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # option numbers in malloc.h
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 1 << 30)
+        trim_threshold, most_mappings = -1, -4  # option numbers in malloc.h
+        for option, value in ((trim_threshold, 1 << 30), (most_mappings, 0)):
+            ctypes.CDLL(None).mallopt(option, value)

@@ -71,7 +71,7 @@ class Loop:
         state, self.allowed_seconds = self.state, self.team.decide(lambda: allowed_seconds)
         state.validated_at = min(state.validated_at, self.progress)  # the run may have been lengthened
         started, saved, bad_in_a_row = time.monotonic() - state.seconds, -math.inf, 0
-        stopped = False
+        stopped, first_step = False, state.step
         with deferred_interrupt() as interrupted, progress_bar() as show, closing(self.loader):
             while self.progress < 1 and not stopped:
                 bad_in_a_row = 0 if self._step() else bad_in_a_row + 1
@@ -98,7 +98,7 @@ class Loop:
                 self._save()  # before the extra validation, so that a resumed run equals an unbroken one
             if state.validated_at < self.progress or not self.card.scores:
                 self._validate()
-            if not stopped:
+            if not stopped and state.step > first_step:  # a finished run keeps its exports
                 self._save()
             return not (stopped or interrupted.is_set())
 
@@ -114,7 +114,10 @@ class Loop:
         on_cpu = self.trainer.device.type == "cpu"
         (torch.default_generator if on_cpu else torch).manual_seed(state.plan.seed * 2**31 + own)
         pictures, targets = self.loader.get(own, self.progress)
-        loss = self.trainer.learn(pictures, targets, state.step // self.team.size, self.progress)
+        try:
+            loss = self.trainer.learn(pictures, targets, state.step // self.team.size, self.progress)
+        except torch.OutOfMemoryError as error:
+            raise FailureError(f"{self.trainer.device} ran out of memory: try a smaller --size") from error
         state.step += self.team.size
         if math.isfinite(loss):
             state.losses.append(loss)

@@ -9,7 +9,7 @@ import numpy as np
 
 from boxwright.core.errors import InputError
 from boxwright.core.messages import say
-from boxwright.datasets.dataset import Split
+from boxwright.datasets.dataset import Split, none_readable
 from boxwright.media.pictures import Picture, read_picture
 from boxwright.media.scaling import scale_picture
 
@@ -29,6 +29,8 @@ class PictureCache:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             kept = pool.map(self._read, range(np.searchsorted(needed, limit, side="right")))
             self._kept: Sequence[Picture | None] = list(kept)
+        if len(self.unreadable) == len(split):
+            raise none_readable(split)
         self.holds_all = len(self._kept) == len(split)
 
     def __getitem__(self, index: int) -> Picture | None:

@@ -20,7 +20,7 @@ from boxwright.datasets.training_splits import Outcome
 from boxwright.exporting.onnx_file import write_onnx
 from boxwright.nn.network import Network
 from boxwright.nn.storage import save_tensors
-from boxwright.runtime.model_files import ONNX_FILE, WEIGHTS_FILE
+from boxwright.runtime.model_files import CHECKPOINT_FILE, ONNX_FILE, WEIGHTS_FILE
 from boxwright.runtime.outside_proposals import PROPOSER, OutsideProposals
 from boxwright.runtime.team import Team
 from boxwright.runtime.tiling import tile_windows
@@ -76,14 +76,17 @@ def _train(
         raise InputError("the training processes differ in their labels, options or checkpoint")
     trainer = Trainer(network, plan.recipe, device, team)
     pictures = PictureCache(train, plan.size)
-    if len(pictures.unreadable) == len(train):
-        raise InputError(f"no training picture can be read, starting with {train.paths[0]}")
     proposals = OutsideProposals(card.settings, cached=True) if PROPOSER in card.settings else None
     batches = Batches(train, pictures, plan, proposals)
     scored = sample_tiles(validation, card.tile, scratch, MOST_PICTURES) if card.tile else validation
     loop = Loop(trainer, batches, Validator(scored, plan.size), card, state, folder)
     if tensors is not None:
-        trainer.load_state_dict(tensors)  # the loop has copied the best weights, which the network came with
+        try:  # the loop has copied the best weights, which the network came with
+            trainer.load_state_dict(tensors)
+        except (RuntimeError, LookupError, ValueError) as error:
+            raise InputError(
+                f"{folder / CHECKPOINT_FILE}: its training state does not fit its model"
+            ) from error
         say(f"Resuming at epoch {round(loop.epoch, 1):g}.")
     _announce(card, plan, trainer)
 

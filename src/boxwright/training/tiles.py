@@ -14,7 +14,7 @@ from boxwright.core.errors import InputError
 from boxwright.core.files import atomic_path
 from boxwright.core.messages import say
 from boxwright.core.threads import in_parallel
-from boxwright.datasets.dataset import Sample, Split
+from boxwright.datasets.dataset import Sample, Split, none_readable
 from boxwright.media.pictures import read_picture
 from boxwright.runtime.tiling import tile_windows
 from boxwright.training.batches import LEAST_VISIBLE
@@ -90,8 +90,8 @@ def _cut(split: Split, tiles: Iterable[Tile], tile: int, folder: Path) -> Split:
             say(f"Left out: {error}")
             return []
         rows = []
-        for number, (x1, y1, x2, y2) in enumerate(windows[index]):
-            path, longer = folder / f"{split.name}-{index}-{number}.jpg", max(x2 - x1, y2 - y1)
+        for x1, y1, x2, y2 in windows[index]:
+            path, longer = folder / f"{split.name}-{index}-{x1}-{y1}-{x2}-{y2}.jpg", max(x2 - x1, y2 - y1)
             with atomic_path(path) as scratch:
                 Image.fromarray(pixels[y1:y2, x1:x2]).save(scratch, "JPEG", quality=98, subsampling=0)
             # In a whole picture, only what is large for a tile is worth learning.
@@ -101,7 +101,7 @@ def _cut(split: Split, tiles: Iterable[Tile], tile: int, folder: Path) -> Split:
 
     rows = [row for part in in_parallel(write, windows) for row in part]
     if not rows:
-        raise InputError(f"no {split.name} picture can be read, starting with {split.paths[0]}")
+        raise none_readable(split)
     paths, sizes, *columns = zip(*rows, strict=True)
     boxes, labels, ignored = map(np.concatenate, columns)
     offsets = np.cumsum([0, *map(len, columns[0])])

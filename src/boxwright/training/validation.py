@@ -5,7 +5,6 @@ import time
 import numpy as np
 
 from boxwright.core.card import Card
-from boxwright.core.errors import InputError
 from boxwright.datasets.dataset import Split
 from boxwright.nn.engine import torch_engine
 from boxwright.nn.network import Network
@@ -22,8 +21,6 @@ class Validator:
             split = split.subset(np.random.default_rng(0).permutation(len(split))[:MOST_PICTURES])
         self.pictures = PictureCache(split, size, CACHE_BYTES // 4)
         self.split = split
-        if len(self.pictures.unreadable) == len(split):
-            raise InputError(f"no validation picture can be read, starting with {split.paths[0]}")
 
     def seconds_per_picture(self, network: Network, card: Card) -> float:
         detector = NetworkDetector(card, torch_engine(network))
