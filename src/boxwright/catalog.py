@@ -7,6 +7,7 @@ from typing import Any
 from boxwright.core.errors import InputError, require_choice, require_extra
 
 HUB_PREFIX = "hf:"
+_SPRINT = {"fixed_norms": True, "lean": True, "vote": True}
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,20 @@ CATALOG = {
     entry.name: entry
     for entry in [
         Entry(
-            "sprint", "anchor-free", 2027, "the default: trains in minutes on a CPU", "networks.sprint:Sprint"
+            "sprint",
+            "anchor-free",
+            2027,
+            "the default: trains in minutes on a CPU",
+            "networks.sprint:Sprint",
+            _SPRINT,
+        ),
+        Entry(
+            "sprint-large",
+            "anchor-free",
+            2027,
+            "more accurate, for a GPU or for patience",
+            "networks.sprint:Sprint",
+            _SPRINT | {"backbone": "resnet18.a1_in1k", "width": 96},
         ),
         Entry("rcnn", "two-stage", 2014, "a network pass for each proposal", "networks.rcnn:Rcnn"),
         Entry("sppnet", "two-stage", 2014, "pyramid pooling from one frozen map", "networks.sppnet:Sppnet"),

@@ -1,9 +1,8 @@
 """Model files of the networks that are too large to keep as fixtures open, and answer as they did.
 
 For each, `networks.json` has the settings that the first release put in its card, digests of its tensors'
-names and shapes, and a summary of its output for weights that follow from their names. The table was written
-by running this file with boxwright at commit 091bbab on `PYTHONPATH`. Its rows are never made again: running
-the file only adds those that are missing.
+names and shapes, and a summary of its output for weights that follow from their names. A row is written
+once, by running this file before the design is released, and never again: running it only adds missing rows.
 """
 
 import hashlib
@@ -26,6 +25,7 @@ CLASSES = 3
 OWN_NETWORKS = [name for name, entry in CATALOG.items() if entry.is_network and not entry.repository]
 IMPORTED = {"torchvision": True, "own_size": [80, 133]}
 VARIANTS = {
+    "sprint voting": {"fixed_norms": True, "lean": True, "vote": True},
     "faster-rcnn imported": IMPORTED | {"strides": [4, 8, 16, 32, 64]},
     "fcos imported": IMPORTED | {"norm": "group"},
     "retinanet pyramid": {"norm": "none", "scale": "image-pyramid"},

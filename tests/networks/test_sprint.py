@@ -42,6 +42,25 @@ def test_an_ignored_region_is_not_trained_as_background(network):
     assert 0 < loss([0, 0, 48, 64]) < loss()
 
 
+def test_fixed_norms_keep_their_statistics_and_still_learn():
+    network = Sprint(2, False, fixed_norms=True).train()
+    network.loss(pictures(2), targets([5, 5, 40, 40])).backward()
+    inside, outside = network.backbone.body.blocks[1][0].bn1, network.towers[0].bn
+    assert not inside.running_mean.any() and outside.running_mean.any()
+    assert inside.weight.grad.any()
+
+
+def test_lean_drops_only_a_widening_layer():
+    assert Sprint(2, False, lean=True).backbone.channels == [64, 96, 128]
+    assert Sprint(2, False, strides=(8, 16), lean=True).backbone.channels == [64, 96]
+    assert Sprint(2, False, "resnet18", lean=True).backbone.channels == [128, 256, 512]
+
+
+def test_training_and_prediction_normalise_alike(network):
+    backbone = network.backbone
+    assert torch.equal(backbone.train().normalised(pictures(2)), backbone.eval().normalised(pictures(2)))
+
+
 @pytest.mark.parametrize("name", ["no-such-net", "hf-hub:timm/resnet18.a1_in1k", "local-dir:."])
 def test_a_backbone_is_a_timm_name_and_nothing_else(name):
     with pytest.raises(InputError, match="unknown backbone"):

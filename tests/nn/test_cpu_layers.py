@@ -7,11 +7,20 @@ from torch import nn
 
 from boxwright.nn.cpu_layers import accelerate
 
+
+def fixed(layer):
+    layer.running_mean.normal_(3)
+    layer.running_var.uniform_(0.5, 2)
+    return layer.eval()
+
+
 LAYERS = {
     "depthwise 3": lambda: nn.Conv2d(24, 24, 3, 1, 1, groups=24, bias=False),
     "depthwise 5, stride 2": lambda: nn.Conv2d(24, 24, 5, 2, 2, groups=24, bias=False),
     "batch norm": lambda: nn.BatchNorm2d(24),
     "batch norm and ReLU": lambda: BatchNormAct2d(24),
+    "fixed batch norm and ReLU": lambda: fixed(BatchNormAct2d(24)),
+    "fixed batch norm": lambda: fixed(nn.BatchNorm2d(24)),
     "batch norm and SiLU": lambda: BatchNormAct2d(24, act_layer=nn.SiLU),
 }
 
@@ -31,7 +40,7 @@ def test_outputs_gradients_and_statistics_equal_torchs(name, dtype, tolerance, s
     inputs = (3 + torch.randn(shape)).to(dtype)
     flowing = torch.randn_like(plain.eval()(inputs.double())).to(dtype)
     results = []
-    for layer, given in ((fast, inputs.clone()), (plain.train(), inputs.double())):
+    for layer, given in ((fast, inputs.clone()), (plain.train(fast.training), inputs.double())):
         outputs = layer(given.requires_grad_())
         outputs.backward(flowing.to(outputs.dtype))
         statistics = [value for value in layer.buffers() if value.is_floating_point()]

@@ -41,8 +41,8 @@ def test_a_mirror_leaves_these(name):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("none", Augmentation(0, 0, 0, 0, 0, 0)),
-        ("None, flip", Augmentation(0.5, 0, 0, 0, 0, 0)),
+        ("none", Augmentation(flip=0, mosaic=0, scale=0, shift=0, colour=0)),
+        ("None, flip", Augmentation(mosaic=0, scale=0, shift=0, colour=0)),
         ("vflip; Color = .1", Augmentation(vflip=0.5, colour=0.1)),
         ("default", Augmentation()),
     ],

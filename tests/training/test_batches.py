@@ -35,7 +35,7 @@ def batches_of(split, augmentation, **cache):
 
 @pytest.mark.parametrize("mosaic", [0, 1])
 def test_boxes_follow_the_pixels(red_boxes, mosaic):
-    batches, checked = batches_of(red_boxes, Augmentation(vflip=0.5, mosaic=mosaic, colour=0)), 0
+    batches, checked = batches_of(red_boxes, Augmentation(vflip=0.5, stretch=0.4, mosaic=mosaic, colour=0)), 0
     for step in range(6):
         pictures, targets = batches.make(step, 0)
         red = (pictures[..., 0] > 127) & (pictures[..., 1] < 60)
@@ -50,6 +50,17 @@ def test_boxes_follow_the_pixels(red_boxes, mosaic):
     assert checked > 40
 
 
+def test_a_mixed_sample_has_the_objects_of_two_until_near_the_end(red_boxes):
+    batches = batches_of(red_boxes, Augmentation(mosaic=0, mixup=1, colour=0))
+    for progress, each in ((0, 2), (0.9, 1)):
+        pictures, targets = batches.make(0, progress)
+        assert targets.picture.bincount().tolist() == [each] * len(pictures)
+        for slot, box in zip(targets.picture, targets.boxes, strict=True):
+            x1, y1, x2, y2 = box.round().int().tolist()
+            inside = pictures[slot, y1 + 2 : y2 - 2, x1 + 2 : x2 - 2].int()
+            assert (inside[..., 0] - inside[..., 1]).min() > 200 / each
+
+
 def test_a_batch_is_the_same_with_and_without_the_cache(red_boxes):
     cached, streamed = (batches_of(red_boxes, Augmentation(), limit=limit) for limit in (10**9, 100_000))
     assert (len(cached.pictures._kept), len(streamed.pictures._kept)) == (5, 1)
@@ -58,7 +69,8 @@ def test_a_batch_is_the_same_with_and_without_the_cache(red_boxes):
 
 
 def test_an_unreadable_picture_teaches_nothing_and_is_named(tmp_path, capfd):
-    _, targets = batches_of(split_of([0, 0, 50, 50], path=tmp_path / "gone.jpg"), Augmentation()).make(0, 0)
+    split = split_of([0, 0, 50, 50], path=tmp_path / "gone.jpg")
+    _, targets = batches_of(split, Augmentation(), limit=0).make(0, 0)
     assert len(targets.boxes) == 0
     assert "gone.jpg" in capfd.readouterr().err
 

@@ -9,7 +9,7 @@ import onnx
 from boxwright.core.errors import FailureError, InputError
 from boxwright.exporting.wrapping import nodes_behind
 from boxwright.media.scaling import fitted_size
-from boxwright.runtime.graph_interface import CANDIDATE_SCORES
+from boxwright.runtime.graph_interface import CANDIDATE_BOXES, CANDIDATE_SCORES
 from boxwright.runtime.network_detector import Engine, longer_side
 from boxwright.runtime.onnx_runtime import open_onnx
 
@@ -35,7 +35,8 @@ def checked(model: onnx.ModelProto, reference: Engine | None, path: Path) -> byt
         exported = open_onnx(path, content)
     except InputError as error:
         raise ExportMismatchError(f"{error}, so it was not written") from error
-    selects = any(node.op_type == "TopK" for node in nodes_behind(model.graph, [CANDIDATE_SCORES])[0])
+    outputs = [CANDIDATE_BOXES, CANDIDATE_SCORES]
+    selects = any(node.op_type == "TopK" for node in nodes_behind(model.graph, outputs)[0])
     for count, aspect in ((1, (400, 300)), (3, (160, 400))):
         width, height = fitted_size(*aspect, longer_side(exported.card, *aspect))
         heading = f"{path} was not written: on {count} x {width}x{height} pictures, the ONNX graph"

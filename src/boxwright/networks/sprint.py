@@ -5,8 +5,6 @@ Neck and head are narrow dense 3x3 convolutions with ReLU, which run close to a 
 where depthwise ones wait on memory. A score is trained to be the box's IoU, so NMS keeps the tightest box.
 """
 
-import math
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -16,18 +14,31 @@ from boxwright.nn.assigners import assign_task_aligned, in_ignored_regions
 from boxwright.nn.backbone import SMALL_BACKBONE, Backbone
 from boxwright.nn.coders import Distribution, boxes_from_distances, distances_from_boxes
 from boxwright.nn.grid import Grid, flatten_levels
-from boxwright.nn.layers import ClassRows, conv_block, output
+from boxwright.nn.layers import ClassRows, conv_block, output, prior_bias
+from boxwright.nn.merging import vote_with_neighbours
 from boxwright.nn.necks import PathAggregation
-from boxwright.nn.network import Network, Targets, Width
+from boxwright.nn.network import Network, Recipe, Targets, Width
 from boxwright.nn.scales import Strides
 
 # In cells, and closer together where boxes are small. Below zero, a tiny box lies beside its cell's centre.
 DISTANCES = (-0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 5.5, 7.5, 11, 20)
-BOX_WEIGHT = 5.0
+BOX_WEIGHT, SIDE_WEIGHT = 5.0, 3.0
 PRIOR = 0.005  # the starting score: low, because nearly every cell is background
 
 
 class Sprint(Network):
+    """The catalog turns on the last three settings. Stored models that lack them were built without."""
+
+    recipe = Recipe(
+        small_objects=(0.1, 28),
+        epochs=40,
+        fewest_steps=900,
+        augment="stretch=0.4,mixup=0.125",
+        backbone_rate=7e-4,
+        checks=(0.1, 0.4, 0.7, 0.9),
+    )
+    nms_iou = 0.7  # voting draws duplicates together, so close objects can be told apart
+
     def __init__(
         self,
         classes: int,
@@ -35,15 +46,22 @@ class Sprint(Network):
         backbone: str = SMALL_BACKBONE,
         strides: Strides = (8, 16, 32),
         width: Width = 64,
+        fixed_norms: bool = False,
+        lean: bool = False,
+        vote: bool = False,
     ) -> None:
         super().__init__()
         self.remember(locals())
         self.backbone = Backbone(backbone, strides, pretrained)
         self.backbone.freeze_stem()
+        # The statistics of a few crops are noisy, and unlike those of the whole pictures that come later.
+        self.backbone.fixed_statistics = fixed_norms
+        if lean:
+            self.backbone.drop_widening()
         self.neck = PathAggregation(self.backbone.channels, width)
         self.towers = nn.ModuleList(conv_block(width, width) for _ in strides)
         # The levels share their last layers, so that a class seen at one size is known at all.
-        self.classify = output(nn.Conv2d(width, classes, 1), math.log(PRIOR), ClassRows())
+        self.classify = output(nn.Conv2d(width, classes, 1), prior_bias(PRIOR), ClassRows())
         self.regress = output(nn.Conv2d(width, 4 * len(DISTANCES), 1))
         self.distance = Distribution(DISTANCES)
 
@@ -60,7 +78,8 @@ class Sprint(Network):
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         grid, sides, logits = self.predict(pictures)
-        return self.decode(sides, grid.centres, grid.strides), logits.sigmoid()
+        boxes, scores = self.decode(sides, grid.centres, grid.strides), logits.sigmoid()
+        return vote_with_neighbours(grid, boxes, scores) if self.settings["vote"] else boxes, scores
 
     def loss(self, pictures: Tensor, targets: Targets) -> Tensor:
         grid, sides, logits = self.predict(pictures)
@@ -79,4 +98,6 @@ class Sprint(Network):
         centres, strides = grid.centres[cell], grid.strides[cell]
         box_loss = BOX_WEIGHT * (1 - overlap(self.decode(sides, centres, strides), truth, "ciou", torch))
         side_loss = self.distance.loss(sides, distances_from_boxes(centres, truth) / strides).mean(-1)
-        return (class_loss + ((box_loss + side_loss) * quality).sum()) / quality.sum().clamp(min=1)
+        return (class_loss + ((box_loss + SIDE_WEIGHT * side_loss) * quality).sum()) / quality.sum().clamp(
+            min=1
+        )

@@ -9,6 +9,7 @@ from typing import Any
 
 import timm
 import torch
+from timm.models._efficientnet_blocks import ConvBnAct
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -49,6 +50,16 @@ class Backbone(nn.Module):
             first = next((layer for layer in self.body.modules() if isinstance(layer, kind)), nn.Identity())
             first.requires_grad_(False)
 
+    def drop_widening(self) -> None:
+        """Leave out the last 1x1 layer of a mobile network, which only widens the map for its classifier."""
+        stages = getattr(self.body, "blocks", None)
+        if isinstance(stages, nn.Sequential) and [type(block) for block in stages[-1].children()] == [
+            ConvBnAct
+        ]:
+            wide, narrow = stages[-1][0].conv.weight.shape[:2]
+            self.channels = [narrow if count == wide else count for count in self.channels]
+            stages[-1] = nn.Identity()
+
     def freeze(self, *parts: str) -> None:
         """Stop training the named parts, or all if none is named, and every batch norm."""
         for name, layer in self.body.named_modules():
@@ -58,11 +69,19 @@ class Backbone(nn.Module):
         self.train(self.training)
 
     def train(self, mode: bool = True) -> "Backbone":
-        return super().train(mode and not self.fixed_statistics)
+        super().train(mode)
+        self.body.train(mode and not self.fixed_statistics)
+        return self
 
     def normalised(self, pictures: Tensor) -> Tensor:
         """The (N, 3, H, W) input of `features`."""
-        return (pictures.permute(0, 3, 1, 2).float() - self.mean) * self.inverse_std
+        if not self.training:
+            return (pictures.permute(0, 3, 1, 2).float() - self.mean) * self.inverse_std
+        # PyTorch is several times as fast along whole rows as along three channels.
+        mean, inverse_std = (
+            each.flatten().repeat(pictures.shape[2]) for each in (self.mean, self.inverse_std)
+        )
+        return ((pictures.flatten(2) - mean) * inverse_std).view(pictures.shape).permute(0, 3, 1, 2)
 
     def features(self, planes: Tensor) -> list[Tensor]:
         """The maps of `normalised` pictures whose sides are multiples of the last stride."""

@@ -64,13 +64,11 @@ def depthwise_weight_gradient(inputs: Any, gradient: Any, stride: int, padding: 
 
 
 @_kernel
-def batch_norm(
-    inputs: Any, affine: Any, running: Any, momentum: float, eps: float, floor: Any, out: Any
-) -> Any:
-    """Normalise (N, P, C) inputs into `out`, no lower than `floor`, and update the running statistics.
+def batch_statistics(inputs: Any, affine: Any, running: Any, momentum: float, eps: float) -> Any:
+    """Measure (N, P, C) inputs, and update the running statistics.
 
     `affine` is (weight, bias) and `running` (mean, variance). Returns rows of mean, 1 / deviation, and the
-    scale and shift that were applied.
+    scale and shift that normalise the inputs.
     """
     pictures, pixels, channels = inputs.shape
     sums = np.empty((pictures, 2, channels), np.float32)
@@ -98,19 +96,12 @@ def batch_norm(
         shift[channel] = affine[1][channel] - mean[channel] * scale[channel]
         running[0][channel] += momentum * (mean[channel] - running[0][channel])
         running[1][channel] += momentum * (variance * count / max(count - 1, 1) - running[1][channel])
-
-    for picture in prange(pictures):
-        for pixel in range(pixels):
-            row, result = inputs[picture, pixel], out[picture, pixel]
-            for channel in range(channels):
-                value = _load(row[channel]) * scale[channel] + shift[channel]
-                _store(result, channel, floor if value < floor else value)
     return stats
 
 
 @_kernel
 def batch_norm_gradient(inputs: Any, gradient: Any, stats: Any, floor: Any, out: Any) -> Any:
-    """Write the gradient of `batch_norm`'s inputs into `out`; return those of weight and bias as rows."""
+    """Write the gradient of a batch norm's inputs into `out`; return those of weight and bias as rows."""
     pictures, pixels, channels = inputs.shape
     sums = np.empty((pictures, 2, channels), np.float32)
     affine, terms = np.empty((2, channels), np.float32), np.empty((2, channels), np.float32)
@@ -143,6 +134,37 @@ def batch_norm_gradient(inputs: Any, gradient: Any, stats: Any, floor: Any, out:
                 flow -= level[channel] + (value - mean[channel]) * slope[channel]
                 _store(result, channel, flow * scale[channel])
     return affine
+
+
+@_kernel
+def scale_and_shift(inputs: Any, scale: Any, shift: Any, floor: Any, out: Any) -> None:
+    """Scale and shift each channel of (N, P, C) inputs into `out`, no lower than `floor`."""
+    pictures, pixels, channels = inputs.shape
+    for picture in prange(pictures):
+        for pixel in range(pixels):
+            row, result = inputs[picture, pixel], out[picture, pixel]
+            for channel in range(channels):
+                value = _load(row[channel]) * scale[channel] + shift[channel]
+                _store(result, channel, floor if value < floor else value)
+
+
+@_kernel
+def scale_and_shift_gradient(
+    inputs: Any, gradient: Any, scale: Any, shift: Any, floor: Any, out: Any, sums: Any
+) -> None:
+    """Write the inputs' gradient into `out`; add those of scale and shift to (N, 2, C) `sums`."""
+    pictures, pixels, channels = inputs.shape
+    zero = np.float32(0)
+    for picture in prange(pictures):
+        weighted, plain = sums[picture, 0], sums[picture, 1]
+        for pixel in range(pixels):
+            row, flowing, result = inputs[picture, pixel], gradient[picture, pixel], out[picture, pixel]
+            for channel in range(channels):
+                value, flow = _load(row[channel]), _load(flowing[channel])
+                flow = flow if value * scale[channel] + shift[channel] > floor else zero
+                weighted[channel] += flow * value
+                plain[channel] += flow
+                _store(result, channel, flow * scale[channel])
 
 
 @njit(cache=True)

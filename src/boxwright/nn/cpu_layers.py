@@ -54,11 +54,10 @@ def _strided(layer: nn.Conv2d, inputs: Tensor) -> Tensor:
 
 
 def _normalise(layer: Any, inputs: Tensor) -> Tensor:
-    if not layer.training:
-        return type(layer).forward(layer, inputs)
     activation = getattr(layer, "act", None)
     fused = type(activation) is nn.ReLU
-    outputs = _BatchNorm.apply(_channels_last(inputs), layer.weight, layer.bias, layer, fused)
+    kind, floor = _BatchNorm if layer.training else _FixedNorm, np.float32(0 if fused else -np.inf)
+    outputs = kind.apply(_channels_last(inputs), layer.weight, layer.bias, layer, floor)
     return outputs if fused or activation is None else activation(outputs)
 
 
@@ -100,18 +99,48 @@ class _Depthwise(torch.autograd.Function):
         return flowing_back, torch.from_numpy(sums.sum(0)).permute(2, 0, 1)[:, None], None
 
 
+def _apply_statistics(context: Any, inputs: Tensor, stats: Any, floor: Any) -> Tensor:
+    context.stats, context.floor, outputs = stats, floor, torch.empty_like(inputs)
+    context.save_for_backward(inputs)
+    cpu_kernels.scale_and_shift(_pixels(inputs), stats[2], stats[3], floor, _pixels(outputs))
+    return outputs
+
+
+class _FixedNorm(torch.autograd.Function):
+    """With stored statistics, each direction crosses memory only once."""
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor, layer: Any, floor: Any) -> Tensor:
+        mean, inverse_deviation = layer.running_mean.numpy(), (layer.running_var.numpy() + layer.eps) ** -0.5
+        scale = weight.detach().numpy() * inverse_deviation
+        stats = mean, inverse_deviation, scale, bias.detach().numpy() - mean * scale
+        return _apply_statistics(context, inputs, stats, floor)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
+        (inputs,), (mean, inverse_deviation, scale, shift) = context.saved_tensors, context.stats
+        flowing_back, sums = torch.empty_like(inputs), np.zeros((len(inputs), 2, len(mean)), np.float32)
+        cpu_kernels.scale_and_shift_gradient(
+            _pixels(inputs),
+            _pixels(_channels_last(gradient)),
+            scale,
+            shift,
+            context.floor,
+            _pixels(flowing_back),
+            sums,
+        )
+        weighted, plain = sums.sum(0)
+        weight = (weighted - mean * plain) * inverse_deviation
+        return flowing_back, torch.from_numpy(weight), torch.from_numpy(plain), None, None
+
+
 class _BatchNorm(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor, layer: Any, relu: bool) -> Tensor:
-        outputs = torch.empty_like(inputs)
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor, layer: Any, floor: Any) -> Tensor:
         affine = weight.detach().numpy(), bias.detach().numpy()
         running = layer.running_mean.numpy(), layer.running_var.numpy()
-        context.floor = np.float32(0 if relu else -np.inf)
-        context.stats = cpu_kernels.batch_norm(
-            _pixels(inputs), affine, running, layer.momentum, layer.eps, context.floor, _pixels(outputs)
-        )
-        context.save_for_backward(inputs)
-        return outputs
+        stats = cpu_kernels.batch_statistics(_pixels(inputs), affine, running, layer.momentum, layer.eps)
+        return _apply_statistics(context, inputs, stats, floor)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:

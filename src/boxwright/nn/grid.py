@@ -39,6 +39,12 @@ class Grid:
         self.centres = torch.cat(centres)  # (A, 2) x and y in pixels
         self.strides = torch.cat(cell_strides)  # (A, 1)
 
+    def neighbours(self, cells: Tensor) -> Tensor:
+        """The (..., 9) numbers of `cells` and of those around them. Edges wrap, to the next row or level."""
+        row_length = (self.shapes[0][1] * self.level_strides[0] / self.strides[:, 0]).round().long()
+        across, down = cells.new_tensor([[-1, 0, 1] * 3, [-1] * 3 + [0] * 3 + [1] * 3])
+        return (cells[..., None] + across + down * row_length[cells][..., None]) % self.strides.shape[0]
+
     def cells_around(self, points: Tensor, radius: int) -> tuple[Tensor, Tensor]:
         """For (M, 2) points, the square of cells around each on every level.
 

@@ -1,11 +1,30 @@
-"""Greedy merging inside a network: the boxes on one object vote, where NMS would keep only the best."""
+"""Merging inside a network: the boxes on one object vote, where NMS would keep only the best."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from boxwright.core.boxes import overlap
+from boxwright.nn.grid import Grid
 from boxwright.nn.selection import best, survives_nms, take
+
+
+def vote_with_neighbours(
+    grid: Grid, boxes: Tensor, scores: Tensor, count: int = 500, iou: float = 0.65
+) -> Tensor:
+    """Replace the `count` best of (N, A, 4) boxes by a mean over the 3x3 cells around theirs.
+
+    Neighbours err differently, so their mean is tighter than the one box that NMS keeps. Each counts by its
+    score, and by how far its overlap exceeds `iou`; one that found another object does not count.
+    """
+    strength = scores.amax(2, keepdim=True)
+    _, cells = best(strength[..., 0], count)
+    # A step over a level's edge lands on a far cell, which counts only if it has found the same box.
+    around = grid.neighbours(cells).flatten(1)
+    own, others = take(boxes, cells)[:, :, None], take(boxes, around).view(*cells.shape, 9, 4)
+    votes = take(strength, around).view(*cells.shape, 9) * (overlap(own, others, xp=torch) - iou).relu()
+    moves = (votes[:, :, None] @ (others - own))[:, :, 0] / (votes.sum(2, keepdim=True) + 1e-12)
+    return boxes.scatter(1, cells[..., None].expand(-1, -1, 4), own[:, :, 0] + moves)
 
 
 def merge_greedily(boxes: Tensor, scores: Tensor, count: int, iou: float) -> tuple[Tensor, Tensor]:

@@ -40,9 +40,10 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     """How a kind of network likes to be trained. The defaults suit a small convolutional one."""
 
     size: int | None = None  # a fixed input size, instead of one that follows from the data
+    small_objects: tuple[float, int] = (0.25, 32)  # else: this share of objects may be under so many pixels
     crops: bool = True  # whether it may learn from parts of pictures
     augment: str = ""  # changes to the usual augmentation, written as for --augment
-    batch: int = 8
+    batch: Count = 8
     epochs: int = 45  # for a few hundred pictures that are seen whole
     fewest_steps: int = 800
     stages: tuple[float, ...] = (1.0,)  # the shares of the run at which each ends; the rate restarts in each

@@ -17,7 +17,9 @@ class Augmentation(msgspec.Struct, frozen=True):
     flip: Fraction = 0.5  # chance of a left-right mirror
     vflip: Fraction = 0.0  # chance of an upside-down mirror
     mosaic: Fraction = 0.5  # chance that a sample joins parts of four pictures
+    mixup: Fraction = 0.0  # chance that a sample is the mean of two, with the objects of both
     scale: Annotated[float, msgspec.Meta(ge=0, le=4)] = 0.4  # zoom, by up to 1 + scale either way
+    stretch: Fraction = 0.0  # change of the ratio of width to height, by up to 1 + stretch either way
     shift: Fraction = 0.1  # movement, as a share of the picture
     colour: Fraction = 0.3  # change of brightness, contrast and saturation
     zoomout: Fraction = 0.0  # chance that the picture is shrunk onto a larger ground, as for SSD

@@ -39,7 +39,13 @@ class Batches:
         epoch, position = divmod(step, self.per_epoch)
         order = _shuffled(len(self.split), plan.seed, epoch)
         chosen = order.take(position * count + np.arange(count), mode="wrap")
-        return self._compose(chosen, progress, np.random.default_rng([plan.seed, 1, step]))
+        random = np.random.default_rng([plan.seed, 1, step])
+        pictures, targets = self._compose(chosen, progress, random)
+        if progress < MOSAIC_UNTIL and (mixed := random.binomial(count, plan.augmentation.mixup)):
+            others, more = self._compose(random.integers(len(self.split), size=mixed), progress, random)
+            pictures[:mixed] = (pictures[:mixed] >> 1) + (others >> 1)
+            targets = Targets(*map(torch.cat, zip(targets, more, strict=True)))
+        return pictures, targets
 
     def covering(self, count: int) -> Iterator[tuple[Tensor, Targets]]:
         """`count` batches or more, in which every other picture is there for a class, each class in turn."""
@@ -77,6 +83,8 @@ class Batches:
             return sample.boxes[:0], sample.labels[:0], sample.ignored[:0]
         stored, room = np.array(picture.pixels.shape[1::-1]), np.array(tile.shape[1::-1])
         zoom = np.full(2, (1 + change.scale) ** random.uniform(-1, 1))
+        if change.stretch:
+            zoom *= (1 + change.stretch) ** (random.uniform(-1, 1) * np.array([0.5, -0.5]))
         mirrored = random.random(2) < (change.flip, change.vflip)
 
         boxes = sample.boxes * np.tile(stored / (sample.width, sample.height), 2)

@@ -1,26 +1,29 @@
 """Everything that decides a run, worked out from the data where the user is silent."""
 
 import math
+from typing import Annotated
 
 import msgspec
 import numpy as np
 
 from boxwright.core.boxes import box_area
+from boxwright.core.card import MAX_SIZE, MIN_SIZE
 from boxwright.core.request import Request
 from boxwright.datasets.dataset import Split
 from boxwright.nn.network import Recipe
 from boxwright.training.augmentation import Augmentation
 
 SMALLEST_SIZE, USUAL_LARGEST_SIZE, LARGEST_SIZE = 320, 640, 1280
-COMFORTABLE_SIDE = 32  # pixels at which an object is located about as well as it ever will be
 VISIBLE_SIDE = 10  # pixels below which an object is mostly lost
 CROP_SIDE = 320
 MOST_CROPS = 2.2  # crops aim at objects, so a larger picture mostly adds background that they skip
 
+Side = Annotated[int, msgspec.Meta(ge=MIN_SIZE, le=MAX_SIZE)]  # a checkpoint can ask for anything
+
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
-    size: int  # the longer side that pictures are scaled to
-    canvas: tuple[int, int]  # width and height of a training sample: a whole picture, or a crop of one
+    size: Side  # the longer side that pictures are scaled to
+    canvas: tuple[Side, Side]  # width and height of a training sample: a whole picture, or a crop of one
     epochs: int | None  # an epoch takes one sample from each picture
     minutes: float | None  # the length in time instead or, with epochs, the most that they may take
     seed: int
@@ -29,7 +32,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def make_plan(train: Split, request: Request, augmentation: Augmentation, recipe: Recipe) -> Plan:
-    size = request.size or recipe.size or choose_size(train)
+    size = request.size or recipe.size or choose_size(train, *recipe.small_objects)
     canvas = choose_canvas(train, size, recipe.crops)
     crops = math.prod(_typical_shape(train, size)) / math.prod(canvas)
     return Plan(
@@ -60,19 +63,18 @@ def _typical_shape(train: Split, size: int) -> np.ndarray:
     return size * np.median(train.sizes / train.sizes.max(axis=1, keepdims=True), axis=0)
 
 
-def small_side(train: Split) -> float:
-    """The side of the smaller objects, as a share of their pictures' longer side."""
+def small_side(train: Split, share: float = 0.25) -> float:
+    """The side that `share` of the objects are under, relative to their pictures' longer side."""
     boxes, labels = _relative_boxes(train)
     # Each class counts equally, as it does in AP.
     weights = 1 / np.bincount(labels)[labels]
-    return float(np.quantile(np.sqrt(box_area(boxes)), 0.25, weights=weights, method="inverted_cdf"))
+    return float(np.quantile(np.sqrt(box_area(boxes)), share, weights=weights, method="inverted_cdf"))
 
 
-def choose_size(train: Split) -> int:
-    """The smallest input at which the smaller objects are still comfortable to see."""
-    small = small_side(train)
-    size = np.clip(COMFORTABLE_SIDE / small, SMALLEST_SIZE, USUAL_LARGEST_SIZE)
-    size = np.clip(VISIBLE_SIDE / small, size, LARGEST_SIZE)
+def choose_size(train: Split, share: float, comfortable_side: int) -> int:
+    """The smallest input at which all but `share` of the objects have `comfortable_side` pixels."""
+    size = np.clip(comfortable_side / small_side(train, share), SMALLEST_SIZE, USUAL_LARGEST_SIZE)
+    size = np.clip(VISIBLE_SIDE / small_side(train), size, LARGEST_SIZE)
     # Enlarging adds no detail, but it does give the smallest pictures enough cells.
     native = np.median(train.sizes.max(axis=1))
     return _whole_cells(min(size, max(native, min(2 * native, SMALLEST_SIZE))))
