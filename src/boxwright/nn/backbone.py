@@ -56,7 +56,7 @@ class Backbone(nn.Module):
         if isinstance(stages, nn.Sequential) and [type(block) for block in stages[-1].children()] == [
             ConvBnAct
         ]:
-            wide, narrow = stages[-1][0].conv.weight.shape[:2]
+            wide, narrow = next(stages[-1].parameters()).shape[:2]
             self.channels = [narrow if count == wide else count for count in self.channels]
             stages[-1] = nn.Identity()
 
