@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from boxwright.core.boxes import as_boxes, overlap
 from boxwright.core.detections import Detections
 from boxwright.core.errors import InputError, require_choice
+from boxwright.core.ranking import best_first
 
 METHODS = ("greedy", "one-pass", "soft", "merge", "none")
 
@@ -93,21 +94,10 @@ def _rank(boxes: Any, scores: Any, labels: Any, iou: float) -> tuple[Indices, Bo
     if classes.dtype.kind not in "iu":
         classes = np.unique(classes, return_inverse=True)[1]
 
-    order = _best_first(scores)
-    if len(order) and (np.isnan(scores[order[-1]]) or not np.isfinite(boxes).all()):  # NaN sorts last
+    order = best_first(scores)
+    if np.isnan(scores).any() or not np.isfinite(boxes).all():
         order = order[(np.isfinite(boxes).all(axis=1) & ~np.isnan(scores))[order]]
     return order, boxes.take(order, axis=0), classes.take(order).astype(np.int64, copy=False)
-
-
-def _best_first(scores: NDArray[np.float64]) -> Indices:
-    """A stable descending sort, made of NumPy's unstable ones, which are several times as fast."""
-    order = (-scores).argsort()
-    ranked = scores.take(order)
-    steps = ranked[1:] != ranked[:-1]
-    if steps.all():
-        return order
-    runs = np.concatenate([[0], steps.cumsum()]) * len(order)  # equal scores share a run
-    return np.sort(runs + order) - runs
 
 
 def _suppressors(boxes: Boxes, classes: Indices, iou: float, one_pass: bool, best: bool) -> Indices:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from boxwright.core.annotations import Annotations
 from boxwright.core.compiling import njit
+from boxwright.core.ranking import best_first
 from boxwright.metrics.neighbours import first_reaching, left_to_right
 from boxwright.metrics.predictions import Predictions
 from boxwright.metrics.protocols import SIZE_RANGES, Protocol
@@ -46,7 +47,7 @@ class Matches:
 
 
 def match(truth: Annotations, found: Predictions, classes: int, rules: Protocol) -> Matches:
-    by_score = _best_first(found.scores)
+    by_score = best_first(found.scores)
     by_class, class_starts = _regroup(by_score, found.labels, classes)
     by_picture, _ = _regroup(by_class, found.picture_of_box, len(found))
     object_order, reach = left_to_right(truth.boxes, truth.picture_of_box * classes + truth.labels)
@@ -67,23 +68,6 @@ def match(truth: Annotations, found: Predictions, classes: int, rules: Protocol)
         (np.empty(len(object_order)), np.empty(len(object_order), np.int64), np.empty(len(object_order))),
     )
     return Matches(by_score, by_class, class_starts, hits, excused, sizes, ranks, objects, object_sizes)
-
-
-def _best_first(scores: NDArray[np.float64]) -> Integers:
-    """Positions by falling score, ties in their given order.
-
-    NumPy sorts plain integers with SIMD, many times faster than it does a stable `argsort`. So each key is a
-    score's leading bits followed by its position, and only scores that differ beyond those bits need more.
-    """
-    keys = (0.0 - scores).view(np.int64)
-    np.bitwise_xor(keys, np.iinfo(np.int64).max, out=keys, where=keys < 0)  # now ordered like the floats
-    position_bits = (1 << len(scores).bit_length()) - 1
-    keys &= ~position_bits
-    keys |= np.arange(len(scores))
-    keys.sort()
-    keys &= position_bits
-    ordered = scores[keys]
-    return keys[np.argsort(-ordered, kind="stable")] if (ordered[1:] > ordered[:-1]).any() else keys
 
 
 def _regroup(order: Integers, keys: Integers, key_count: int) -> tuple[Integers, Integers]:
