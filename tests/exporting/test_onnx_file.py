@@ -136,6 +136,11 @@ def has_priors_in_another_order(pictures, boxes, scores):
     return boxes.flip(1) if torch.jit.is_tracing() else boxes, scores
 
 
+def picks_boxes_and_has_one_wrong_score(pictures, boxes, scores):
+    boxes = boxes + 0 * scores.amax(2).topk(1)[0][..., None]
+    return boxes, torch.cat([scores[:, :1] + (0.1 if torch.jit.is_tracing() else 0), scores[:, 1:]], 1)
+
+
 def gives_nan(pictures, boxes, scores):
     return boxes, (-scores).sqrt()
 
@@ -155,6 +160,7 @@ def with_fault(squares, fault):
         remembers_the_batch,
         mixes_up_a_batch_of_three,
         has_priors_in_another_order,
+        picks_boxes_and_has_one_wrong_score,
         gives_nan,
     ],
 )

@@ -35,8 +35,7 @@ def checked(model: onnx.ModelProto, reference: Engine | None, path: Path) -> byt
         exported = open_onnx(path, content)
     except InputError as error:
         raise ExportMismatchError(f"{error}, so it was not written") from error
-    outputs = [CANDIDATE_BOXES, CANDIDATE_SCORES]
-    selects = any(node.op_type == "TopK" for node in nodes_behind(model.graph, outputs)[0])
+    boxes_tip, scores_tip = (_selects(model, output) for output in (CANDIDATE_BOXES, CANDIDATE_SCORES))
     for count, aspect in ((1, (400, 300)), (3, (160, 400))):
         width, height = fitted_size(*aspect, longer_side(exported.card, *aspect))
         heading = f"{path} was not written: on {count} x {width}x{height} pictures, the ONNX graph"
@@ -53,12 +52,16 @@ def checked(model: onnx.ModelProto, reference: Engine | None, path: Path) -> byt
                 expected = np.concatenate([_rows(exported.engine, picture[None]) for picture in pictures])
             else:
                 expected = _rows(reference, pictures)
-            gap = _gap(expected, found, _TIPPED_SHARE * selects)
+            gap = _gap(expected, found, boxes_tip, scores_tip)
             if gap <= TOLERANCE:
                 break
         else:
             raise ExportMismatchError(f"{heading} differs from the model by {gap:.3g}")
     return content
+
+
+def _selects(model: onnx.ModelProto, output: str) -> bool:
+    return any(node.op_type == "TopK" for node in nodes_behind(model.graph, [output])[0])
 
 
 def _rows(engine: Engine, pictures: np.ndarray) -> np.ndarray:
@@ -68,8 +71,8 @@ def _rows(engine: Engine, pictures: np.ndarray) -> np.ndarray:
     return np.concatenate([boxes.clip(0, [width, height] * 2) / max(width, height), scores], axis=2)
 
 
-def _gap(expected: np.ndarray, found: np.ndarray, spared: float) -> float:
-    """The largest difference, but for the `spared` share of candidates. Whole ones may change places."""
+def _gap(expected: np.ndarray, found: np.ndarray, boxes_tip: bool, scores_tip: bool) -> float:
+    """The largest difference, but for the few that may tip. Whole candidates may change places."""
     if expected.shape != found.shape or not np.isfinite(expected + found).all():
         return np.inf
     # Blobs score low, so scores are compared as shares of the highest; else zeros would pass.
@@ -80,7 +83,11 @@ def _gap(expected: np.ndarray, found: np.ndarray, spared: float) -> float:
         moved = np.flatnonzero(gap > TOLERANCE)
         if len(moved):
             gap[moved[_has_twin(old[moved], new) & _has_twin(new[moved], old)]] = 0
-    return float(np.quantile(gaps, 1 - spared, axis=1, method="higher").max())
+    spared = _TIPPED_SHARE if boxes_tip or scores_tip else 0
+    largest = float(np.quantile(gaps, 1 - spared, axis=1, method="higher").max())
+    if boxes_tip and not scores_tip:
+        return max(largest, float(np.abs(expected - found)[..., 4:].max()))
+    return largest
 
 
 def _has_twin(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
