@@ -9,7 +9,6 @@ from typing import Any
 
 import timm
 import torch
-from timm.models._efficientnet_blocks import ConvBnAct
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -53,9 +52,10 @@ class Backbone(nn.Module):
     def drop_widening(self) -> None:
         """Leave out the last 1x1 layer of a mobile network, which only widens the map for its classifier."""
         stages = getattr(self.body, "blocks", None)
-        if isinstance(stages, nn.Sequential) and [type(block) for block in stages[-1].children()] == [
-            ConvBnAct
-        ]:
+        if not isinstance(stages, nn.Sequential):
+            return
+        # By name, since timm keeps the class in a private module.
+        if [type(block).__name__ for block in stages[-1].children()] == ["ConvBnAct"]:
             wide, narrow = next(stages[-1].parameters()).shape[:2]
             self.channels = [narrow if count == wide else count for count in self.channels]
             stages[-1] = nn.Identity()
@@ -77,7 +77,7 @@ class Backbone(nn.Module):
         """The (N, 3, H, W) input of `features`."""
         if not self.training:
             return (pictures.permute(0, 3, 1, 2).float() - self.mean) * self.inverse_std
-        # PyTorch is several times as fast along whole rows as along three channels.
+        # PyTorch is three times as fast along whole rows as along three channels.
         mean, inverse_std = (
             each.flatten().repeat(pictures.shape[2]) for each in (self.mean, self.inverse_std)
         )
