@@ -21,6 +21,28 @@ with claimed(run), atomic_path(run / "checkpoint.safetensors") as scratch:
     sys.stdin.read()
 """
 
+CONVERT_HALF = """
+import shutil, sys
+import boxwright as bw
+shutil.copyfile = lambda *_: (print("writing", flush=True), sys.stdin.read())
+bw.convert(sys.argv[1], sys.argv[2], to="voc")
+"""
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_conversion_keeps_others_out_and_can_be_repeated_after_a_kill(shapes, tmp_path, exists):
+    out = tmp_path / "out" / "new"
+    (out if exists else out.parent).mkdir(parents=True)
+    command = [sys.executable, "-c", CONVERT_HALF, shapes, out]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        assert writer.stdout.readline() == b"writing\n"
+        with pytest.raises(bw.InputError, match="another job is writing"):
+            bw.convert(shapes, out, to="coco")
+        writer.kill()
+    bw.convert(shapes, out, to="coco")
+    assert bw.open_dataset(out).format == "coco"
+    assert not [*out.parent.rglob("*.xml"), *out.parent.rglob(".*")]
+
 
 def test_a_run_keeps_others_out_until_it_is_killed_while_writing(shapes, unfinished, snapshot, cli):
     before = snapshot(unfinished)
@@ -46,6 +68,29 @@ def test_a_full_disk_keeps_the_checkpoint(shapes, unfinished, snapshot, disk_wit
     with disk_with_room_for(100_000):
         result = cli("train", shapes, "--out", unfinished, "--resume", "--device", "cpu")
     assert result.code == 2 and "checkpoint.safetensors: cannot be written (File too large)" in result.err
+    assert snapshot(unfinished) == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked")
+def test_a_dead_loader_is_named_and_keeps_the_checkpoint(shapes, unfinished, snapshot, cli, monkeypatch):
+    monkeypatch.setattr("boxwright.training.loader.choose_workers", lambda _: 1)
+    monkeypatch.setattr(
+        "boxwright.training.loader._Steps.__getitem__", lambda *_: signal.raise_signal(signal.SIGKILL)
+    )
+    before, result = snapshot(unfinished), cli("train", shapes, "--out", unfinished, "--resume")
+    assert result.code == 1 and "a process that loads pictures died" in result.err
+    assert snapshot(unfinished) == before
+
+
+def test_a_full_gpu_is_named_and_keeps_the_checkpoint(shapes, unfinished, snapshot, cli, monkeypatch):
+    import torch
+
+    def run_out(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr("boxwright.training.trainer.Trainer.learn", run_out)
+    before, result = snapshot(unfinished), cli("train", shapes, "--out", unfinished, "--resume")
+    assert result.code == 1 and "ran out of memory" in result.err
     assert snapshot(unfinished) == before
 
 

@@ -26,7 +26,7 @@ def output_file(out: PathLike | None, folder: Path, stem: str, suffix: str) -> P
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path beside `path`, and move it into place if the block succeeds."""
     target = Path(path)
-    scratch = target.parent / _scratch_name(target.name, uuid.uuid4().hex[:12])
+    scratch = target.parent / scratch_name(target.name, uuid.uuid4().hex[:12])
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -51,9 +51,9 @@ def write_atomically(path: PathLike, content: bytes) -> None:
 
 def remove_scratch(path: Path) -> None:
     """Remove what writers of `path` left when they were killed. No writer may be at work on it."""
-    for scratch in path.parent.glob(_scratch_name(path.name, "*")):
+    for scratch in path.parent.glob(scratch_name(path.name, "*")):
         scratch.unlink(missing_ok=True)
 
 
-def _scratch_name(name: str, tag: str) -> str:
+def scratch_name(name: str, tag: str) -> str:
     return f".{zlib.crc32(os.fsencode(name)):08x}-{tag}.part"  # the name itself may be as long as any can be

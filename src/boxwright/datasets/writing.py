@@ -3,19 +3,19 @@
 import os
 import re
 import shutil
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 from boxwright.core.annotations import Annotations
 from boxwright.core.boxes import box_area
 from boxwright.core.detections import Detections
 from boxwright.core.errors import InputError, require_choice
-from boxwright.core.files import PathLike
+from boxwright.core.files import PathLike, scratch_name
 from boxwright.core.messages import counted
 from boxwright.datasets.dataset import Split
 from boxwright.datasets.formats import coco, table, voc, yolo
@@ -157,9 +157,14 @@ def split_from_detections(found: Sequence[Detections], names: Sequence[str], nam
 
 
 def require_unused(out: Path) -> None:
-    """Stop unless `out` is missing or an empty folder."""
-    if os.path.lexists(out) and not (out.is_dir() and not any(out.iterdir())):
+    """Stop unless `out` is missing or an empty folder. What a killed writer left does not count."""
+    if os.path.lexists(out) and not (out.is_dir() and set(out.iterdir()) <= {_workplace(out)}):
         raise InputError(f"{out}: already exists and is never overwritten; choose a new folder")
+
+
+def _workplace(out: Path) -> Path:
+    """Inside `out` if that exists: it may be the working folder or a mount, which cannot be replaced."""
+    return out / scratch_name("", "folder") if out.is_dir() else out.parent / scratch_name(out.name, "folder")
 
 
 @contextmanager
@@ -167,16 +172,21 @@ def _new_folder(out: Path) -> Iterator[Path]:
     """Yield a scratch folder whose content becomes `out`'s if the block succeeds."""
     try:
         require_unused(out)
-        scratch = (out if out.is_dir() else out.parent) / f".{uuid.uuid4().hex[:12]}.part"
-        scratch.mkdir(parents=True)
-        try:
-            yield scratch
-            if scratch.parent == out:  # it may be the working folder or a mount, which cannot be replaced
-                for child in list(scratch.iterdir()):
-                    child.rename(out / child.name)
-            else:
-                scratch.rename(out)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+        (workplace := _workplace(out)).mkdir(parents=True, exist_ok=True)
+        with FileLock(workplace / "lock", timeout=0):
+            try:
+                require_unused(out)  # the lock's last holder may have just finished
+                shutil.rmtree(scratch := workplace / "content", ignore_errors=True)
+                scratch.mkdir()
+                yield scratch
+                if workplace.parent == out:
+                    for child in list(scratch.iterdir()):
+                        child.rename(out / child.name)
+                else:
+                    scratch.rename(out)
+            finally:
+                shutil.rmtree(workplace, ignore_errors=True)
+    except Timeout as error:
+        raise InputError(f"{out}: another job is writing to this folder") from error
     except OSError as error:
         raise InputError(f"{out}: cannot be written ({error})") from error

@@ -4,7 +4,8 @@ import copy
 import math
 import statistics
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import torch
@@ -28,6 +29,21 @@ GRACE = 0.05  # share of a time limit
 FINISHING_BATCHES = 100
 CHECKPOINT_SECONDS = 15
 MOST_BAD_STEPS_IN_A_ROW = 50
+
+
+@contextmanager
+def _named_failures() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise FailureError("the GPU ran out of memory: try a smaller --size") from error
+    except RuntimeError as error:
+        # PyTorch raises this from a signal handler, wherever the loop is, and gives it no class of its own.
+        if not str(error).startswith("DataLoader worker"):
+            raise
+        raise FailureError(
+            f"a process that loads pictures died, perhaps for lack of memory; go on with --resume ({error})"
+        ) from error
 
 
 class Loop:
@@ -66,6 +82,7 @@ class Loop:
     def epoch(self) -> float:
         return self.state.step / self.batches.per_epoch
 
+    @_named_failures()
     def run(self, allowed_seconds: float = math.inf) -> bool:
         """Train, and return whether the run is complete, which it is not after Ctrl-C."""
         state, self.allowed_seconds = self.state, self.team.decide(lambda: allowed_seconds)
@@ -114,10 +131,7 @@ class Loop:
         on_cpu = self.trainer.device.type == "cpu"
         (torch.default_generator if on_cpu else torch).manual_seed(state.plan.seed * 2**31 + own)
         pictures, targets = self.loader.get(own, self.progress)
-        try:
-            loss = self.trainer.learn(pictures, targets, state.step // self.team.size, self.progress)
-        except torch.OutOfMemoryError as error:
-            raise FailureError(f"{self.trainer.device} ran out of memory: try a smaller --size") from error
+        loss = self.trainer.learn(pictures, targets, state.step // self.team.size, self.progress)
         state.step += self.team.size
         if math.isfinite(loss):
             state.losses.append(loss)
