@@ -1,6 +1,6 @@
 """The docs' plot of AP against training time: `python -m benchmarks.curve`, after `detector`.
 
-Both need the same BOXWRIGHT_RUNS and BOXWRIGHT_SETS. A kept `<set>-large` run is shown too.
+Both need the same BOXWRIGHT_RUNS and BOXWRIGHT_SETS. The run of `situations large_model` is shown too.
 """
 
 import json

@@ -30,14 +30,14 @@ def peer_latency(paths: list[str], weights: str, runtime: str, calibration: str 
     int8 = {"quantize": 8, "data": calibration, "fraction": CALIBRATION_SHARE} if calibration else {}
     exported = YOLO(shutil.copy(weights, ".")).export(format=PEER_FORMATS[runtime], **int8)
     model = YOLO(exported, task="detect")
-    return median_seconds(lambda: [model.predict(path, verbose=False) for path in paths], 3) / len(paths)
+    return median_seconds(lambda: [model.predict(path, verbose=False) for path in paths]) / len(paths)
 
 
 def own_latency(paths: list[str], file: str, runtime: str) -> float:
     import boxwright as bw
 
     model = bw.load(file, runtime=runtime)
-    return median_seconds(lambda: [model.detect(path) for path in paths], 3) / len(paths)
+    return median_seconds(lambda: [model.detect(path) for path in paths]) / len(paths)
 
 
 def command_seconds(program: str, *arguments: str) -> float:
@@ -51,16 +51,15 @@ def _latencies(name: str, paths: list[str], file: Path, weights: Path) -> list[R
     copy = weights.with_name(name)  # Ultralytics writes caches into the data set
     bw.convert(DATA / name, copy, to="yolo")
     int8 = bw.export(file, out=weights.with_suffix(".int8.onnx"), int8=True, data=DATA / name).file
-    return [
-        Row(
-            f"JPEG file to boxes, {name}, {kind} on {runtime}",
-            in_own_process(own_latency, paths, model, runtime),
-            "Ultralytics YOLO26n, the same way",
-            in_own_process(peer_latency, paths, weights, runtime, calibration, peer=True),
-        )
-        for kind, model, calibration in (("float", file, None), ("INT8", int8, copy / "data.yaml"))
-        for runtime in PEER_FORMATS
-    ]
+    rows = []
+    for kind, model, calibration in (("float", file, None), ("INT8", int8, copy / "data.yaml")):
+        for runtime in PEER_FORMATS:
+            # The peer exports first, so in this order the two timings are seconds apart.
+            peer = in_own_process(peer_latency, paths, weights, runtime, calibration, peer=True)
+            own = in_own_process(own_latency, paths, model, runtime)
+            job = f"JPEG file to boxes, {name}, {kind} on {runtime}"
+            rows.append(Row(job, own, "Ultralytics YOLO26n, the same way", peer))
+    return rows
 
 
 def _starts(path: str, file: Path, weights: Path) -> list[Row]:

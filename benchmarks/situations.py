@@ -1,4 +1,4 @@
-"""Default runs on awkward data and hardware: `python -m benchmarks.situations [NAME ...]`."""
+"""Awkward data and hardware, and `sprint-large`: `python -m benchmarks.situations [NAME ...]`."""
 
 import argparse
 import shutil
@@ -38,6 +38,10 @@ def large_objects(_: Path) -> Result:
 
 def without_bfloat16(_: Path) -> Result:
     return train_and_test(DATA / "bccd", "without-bfloat16", ONEDNN_MAX_CPU_ISA="AVX512_CORE")
+
+
+def large_model(_: Path) -> Result:
+    return train_and_test(DATA / "aquarium", "aquarium-large", "--model", "sprint-large")
 
 
 def _plate(random: Generator) -> tuple[np.ndarray, np.ndarray, list[int]]:
@@ -81,7 +85,8 @@ def exact_edges(folder: Path) -> Result:
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (thirty_pictures, large_objects, exact_edges, without_bfloat16)}
+    every = thirty_pictures, large_objects, exact_edges, without_bfloat16, large_model
+    jobs = {job.__name__: job for job in every}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.situations", description=__doc__)
     parser.add_argument("names", nargs="*", default=list(jobs), help=", ".join(jobs))
     for name in parser.parse_args().names:
