@@ -37,7 +37,6 @@ class Sprint(Network):
         backbone_rate=7e-4,
         checks=(0.1, 0.4, 0.7, 0.9),
     )
-    nms_iou = 0.7  # voting draws duplicates together, so close objects can be told apart
 
     def __init__(
         self,
@@ -52,6 +51,8 @@ class Sprint(Network):
     ) -> None:
         super().__init__()
         self.remember(locals())
+        if vote:  # it draws duplicates together, so close objects can be told apart
+            self.nms_iou = 0.7
         self.backbone = Backbone(backbone, strides, pretrained)
         self.backbone.freeze_stem()
         # The statistics of a few crops are noisy, and unlike those of the whole pictures that come later.
