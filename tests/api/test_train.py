@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from boxwright.datasets.training_splits import training_splits
 from boxwright.runtime.run_folder import choose_folder, claimed
 from boxwright.training import loop
 from boxwright.training.trainer import Trainer
+from boxwright.training.validation import Validator
 
 QUICK = {"epochs": 4, "size": 64, "device": "cpu"}
 
@@ -162,6 +164,49 @@ def test_minutes_end_the_run(shapes, tmp_path):
     bw.train(shapes, out=tmp_path, minutes=0.05, size=64)
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert (metrics["complete"], metrics["plan"]["epochs"]) == (True, None)
+
+
+def test_minutes_go_to_steps_and_anneal_when_validation_is_slow(shapes, tmp_path, monkeypatch):
+    now, shares, scored = [0.0], [], Validator.scored
+
+    def learn(self, pictures, targets, step, progress):
+        shares.append(progress)
+        now[0] += 1
+        return 1.0
+
+    def slowly(*arguments):
+        now[0] += 12
+        return scored(*arguments)
+
+    for module in ("api.train", "training.run", "training.loop"):
+        monkeypatch.setattr(f"boxwright.{module}.time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(Trainer, "learn", learn)
+    monkeypatch.setattr(Validator, "scored", slowly)
+    monkeypatch.setattr(Validator, "seconds_per_picture", lambda self, *_: 12 / len(self.split))
+    bw.train(shapes, out=tmp_path, minutes=3, size=64)
+    assert now[0] == len(shares) + 12 <= 180
+    assert len(shares) > 60 and shares[-1] > 0.98
+
+    # A finished run stays finished, although this start is quicker.
+    monkeypatch.setattr(Validator, "seconds_per_picture", lambda *_: 0)
+    (tmp_path / "model-int8.onnx").touch()
+    steps = len(shares)
+    bw.train(shapes, out=tmp_path, minutes=3, resume=True)
+    assert len(shares) == steps and (tmp_path / "model-int8.onnx").exists()
+    bw.train(shapes, out=tmp_path, minutes=3.2, resume=True)
+    assert len(shares) > steps
+
+
+@pytest.mark.parametrize(("augment", "stretch"), [(None, 0), ("flip=0", 0), ("stretch=0.2", 0.2)])
+def test_classes_that_differ_in_proportions_are_not_stretched(own_shapes, tmp_path, capfd, augment, stretch):
+    for file in own_shapes.glob("*/labels/*.txt"):
+        file.write_text("0 0.25 0.25 0.3 0.3\n1 0.7 0.7 0.375 0.3\n")
+    bw.train(own_shapes, out=tmp_path / "run", epochs=1, size=64, augment=augment)
+    assert ("not stretched" in capfd.readouterr().err) == (stretch == 0)
+    bw.train(own_shapes, out=tmp_path / "run", resume=True, augment=augment)
+    assert (
+        json.loads((tmp_path / "run/metrics.json").read_text())["plan"]["augmentation"]["stretch"] == stretch
+    )
 
 
 def test_an_existing_run_is_never_overwritten_by_accident(shapes, unbroken, tmp_path, monkeypatch, cli):

@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 
 from boxwright.core.errors import InputError
 from boxwright.datasets.mirroring import mirror_sensitive
-from boxwright.training.augmentation import Augmentation, parse_augmentation
+from boxwright.training.augmentation import Augmentation, confused_by_stretching, parse_augmentation
 
 
 @pytest.mark.parametrize(
@@ -57,3 +60,24 @@ def test_settings_as_people_type_them(text, expected):
 def test_bad_settings_name_their_cause(text, cause):
     with pytest.raises(InputError, match=cause):
         parse_augmentation(text, ["cat"])
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "jitter", "confused"),
+    [
+        ([1], [1.25], 0.03, True),
+        ([1], [1.5, 1 / 1.5], 0.03, True),  # lying either way
+        ([1.2], [1 / 1.2], 0.03, True),
+        ([1], [3], 0.03, False),  # no stretch reaches so far
+        ([1], [1.25], 0.3, False),  # proportions say little
+        ([1.3], [1.3], 0.03, False),
+    ],
+)
+def test_stretching_confuses_classes_that_proportions_tell_apart(first, second, jitter, confused):
+    random = np.random.default_rng(0)
+    widths = np.concatenate([random.choice(each, 50) for each in (first, second)])
+    boxes = np.zeros((100, 4)) + np.array([0, 0, 0, 20])
+    boxes[:, 2] = 20 * widths * random.lognormal(0, jitter, 100)
+    truth = SimpleNamespace(boxes=boxes, labels=np.repeat([0, 2], 50), ignored=np.zeros(100, bool))
+    pair = confused_by_stretching(SimpleNamespace(annotations=truth, names=["round", "none", "oval"]), 0.4)
+    assert set(pair or ()) == ({"round", "oval"} if confused else set())

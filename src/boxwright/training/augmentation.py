@@ -1,14 +1,19 @@
 """How much training pictures are varied, and the `--augment` text that sets it."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Annotated
 
 import msgspec
+import numpy as np
 
 from boxwright.core.card import Fraction
 from boxwright.core.errors import InputError, require_choice
+from boxwright.datasets.dataset import Split
 from boxwright.datasets.mirroring import mirror_sensitive
+
+FEWEST_SHAPES = 10  # boxes of a class, from which its proportions can be judged
 
 
 class Augmentation(msgspec.Struct, frozen=True):
@@ -47,3 +52,19 @@ def parse_augmentation(text: str | None, names: Sequence[str], recipe: str = "")
         )
     except ValueError as error:
         raise InputError(f"--augment {text}: {error}") from error
+
+
+def confused_by_stretching(train: Split, stretch: float) -> tuple[str, str] | None:
+    """Two classes, such as round and oval pills, that proportions tell apart until they are stretched."""
+    truth = train.annotations
+    widths, heights = (truth.boxes[:, 2:] - truth.boxes[:, :2])[~truth.ignored].T
+    labels, ratios = truth.labels[~truth.ignored], np.log(widths / heights)
+    common = np.flatnonzero(np.bincount(labels) >= FEWEST_SHAPES).tolist()
+    for shapes in (ratios, np.abs(ratios)) if common else ():  # the second, for objects that lie either way
+        low, middle, high = np.transpose(
+            [np.quantile(shapes[labels == each], (0.1, 0.5, 0.9)) for each in common]
+        )
+        apart, in_reach = high[:, None] < low, middle - middle[:, None] < 2 * math.log1p(stretch)
+        for first, second in np.argwhere(apart & in_reach):
+            return train.names[common[first]], train.names[common[second]]
+    return None

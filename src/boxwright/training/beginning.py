@@ -18,13 +18,13 @@ from boxwright.datasets.dataset import Dataset, Split
 from boxwright.datasets.training_splits import training_splits
 from boxwright.exporting.rehearsal import rehearse
 from boxwright.nn.backbone import Backbone
-from boxwright.nn.network import Network
+from boxwright.nn.network import Network, Recipe
 from boxwright.nn.settings import checked_settings
 from boxwright.nn.storage import load_network
 from boxwright.nn.transfer import transfer
 from boxwright.runtime.model_files import CHECKPOINT_FILE, read_card
 from boxwright.runtime.network_detector import OWN_SIZE
-from boxwright.training.augmentation import parse_augmentation
+from boxwright.training.augmentation import confused_by_stretching, parse_augmentation
 from boxwright.training.checkpoint import RunState, read_checkpoint
 from boxwright.training.plan import Plan, make_plan, object_sizes
 from boxwright.training.tiles import choose_tile, training_tiles
@@ -63,9 +63,10 @@ def begin_afresh(
             rehearse(backbones[-1], asked["backbone"])
     else:
         network = _continued(kind, start, asked, dataset.names)
-    augmentation = parse_augmentation(request.augment, dataset.names, network.recipe.augment)
+    recipe = _sparing_shapes(network.recipe, train, request.augment)
+    augmentation = parse_augmentation(request.augment, dataset.names, recipe.augment)
     # A team uses several batches a step, and a small set still needs its steps.
-    recipe = msgspec.structs.replace(network.recipe, fewest_steps=network.recipe.fewest_steps * processes)
+    recipe = msgspec.structs.replace(recipe, fewest_steps=recipe.fewest_steps * processes)
 
     digest, tile = _digest(train), request.tile
     if tile and network.classifies:
@@ -92,7 +93,8 @@ def begin_from_checkpoint(
     kind: type[Network], folder: Path, dataset: Dataset, request: Request, scratch: Path
 ) -> Beginning:
     card, state, tensors = read_checkpoint(folder / CHECKPOINT_FILE)
-    state.plan = _resumed_plan(kind, state, card, request, folder)
+    if (plan := _resumed_plan(kind, state, card, request, folder)) != state.plan:
+        state.plan, state.allowed_seconds = plan, None
     train, validation = training_splits(dataset, state.plan.seed)
     if _digest(train) != state.data:
         raise InputError(f"{folder}: this run was trained on other labels than {dataset.root} has now")
@@ -100,6 +102,18 @@ def begin_from_checkpoint(
     return Beginning(
         load_network(kind, card, folder / CHECKPOINT_FILE), card, state, train, validation, tensors
     )
+
+
+def _sparing_shapes(recipe: Recipe, train: Split, asked: str | None) -> Recipe:
+    """`recipe`, without stretching if that would make two classes alike. What the user `asked` for holds."""
+    without = f"{recipe.augment},stretch=0"
+    usual, spared = (
+        parse_augmentation(asked, train.names, each).stretch for each in (recipe.augment, without)
+    )
+    if usual == spared or not (pair := confused_by_stretching(train, usual)):
+        return recipe
+    say(f"Pictures are not stretched, as {pair[0]!r} and {pair[1]!r} differ in proportions; see --augment.")
+    return msgspec.structs.replace(recipe, augment=without)
 
 
 def _continued(kind: Any, start: Path, asked: Mapping[str, Any], names: Sequence[str]) -> Network:

@@ -1,7 +1,7 @@
 """A checkpoint: the best model so far, as an ordinary model file, with the state of the run added."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from safetensors.torch import load_file
@@ -21,6 +21,7 @@ class RunState(msgspec.Struct):
     data: str  # a digest of the training labels, so that a run is not resumed on others
     step: int = 0
     seconds: float = 0.0
+    allowed_seconds: Annotated[float, msgspec.Meta(gt=0)] | None = None  # what a time limit leaves for steps
     skipped_steps: int = 0
     validated_at: float = 0.0  # the share of the run that was done at the last validation
     best_epoch: float = 0.0

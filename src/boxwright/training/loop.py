@@ -26,6 +26,7 @@ from boxwright.training.validation import Validator
 
 LONG_EPOCH = 200  # steps; validation waits for the end of an epoch unless it is longer
 GRACE = 0.05  # share of a time limit
+CHECK_SHARE = 0.03  # of a time limit; validations that take longer would crowd out the steps
 FINISHING_BATCHES = 100
 CHECKPOINT_SECONDS = 15
 MOST_BAD_STEPS_IN_A_ROW = 50
@@ -64,7 +65,6 @@ class Loop:
         self.trainer, self.batches, self.validator = trainer, batches, validator
         self.card, self.state, self.folder = card, state, folder
         self.best: Network = copy.deepcopy(trainer.average).cpu()
-        self.allowed_seconds = math.inf
         # The scores that are shown; the first chooses the best model.
         self.headlines = ("accuracy",) if self.best.classifies else ("AP", "AP50")
         self.team = trainer.team or Team()
@@ -73,7 +73,7 @@ class Loop:
     @property
     def progress(self) -> float:
         steps = (self.state.plan.epochs or math.inf) * self.batches.per_epoch
-        by_time = self.state.seconds / self.allowed_seconds
+        by_time = self.state.seconds / (self.state.allowed_seconds or math.inf)
         if self.state.plan.epochs:  # time is only a limit then, which a slow first step should not invoke
             by_time = (by_time - GRACE) / (1 - GRACE)
         return max(self.state.step / steps, by_time)
@@ -83,9 +83,15 @@ class Loop:
         return self.state.step / self.batches.per_epoch
 
     @_named_failures()
-    def run(self, allowed_seconds: float = math.inf) -> bool:
-        """Train, and return whether the run is complete, which it is not after Ctrl-C."""
-        state, self.allowed_seconds = self.state, self.team.decide(lambda: allowed_seconds)
+    def run(self, allowed_seconds: float | None = None, check_seconds: float = 0) -> bool:
+        """Train, and return whether the run is complete, which it is not after Ctrl-C.
+
+        A resumed run keeps the time that it was first allowed. `check_seconds` is what a validation costs.
+        """
+        state = self.state
+        state.allowed_seconds = state.allowed_seconds or self.team.decide(lambda: allowed_seconds)
+        affordable = check_seconds <= CHECK_SHARE * (state.allowed_seconds or math.inf)
+        checks = state.plan.recipe.checks if affordable else ()
         state.validated_at = min(state.validated_at, self.progress)  # the run may have been lengthened
         started, saved, bad_in_a_row = time.monotonic() - state.seconds, -math.inf, 0
         stopped, first_step = False, state.step
@@ -97,7 +103,7 @@ class Loop:
                 state.seconds, stopped = self.team.agree(time.monotonic() - started, interrupted.is_set())
                 show(self.progress, f"epoch {self.epoch:.0f}, {self._time_left()}")
 
-                due = any(state.validated_at < share <= self.progress for share in state.plan.recipe.checks)
+                due = any(state.validated_at < share <= self.progress for share in checks)
                 epoch_ended = state.step % self.batches.per_epoch < self.team.size
                 may_validate = epoch_ended or self.batches.per_epoch > LONG_EPOCH
                 if due and may_validate and self.progress < 1:

@@ -1,6 +1,5 @@
 """One run of a network: set it up, train it, write its model files."""
 
-import math
 import tempfile
 import time
 from collections.abc import Mapping
@@ -91,7 +90,7 @@ def _train(
     _announce(card, plan, trainer)
 
     views = sum(len(tile_windows(w, h, card.tile or max(w, h))) for w, h in validation.sizes.tolist())
-    complete = loop.run(_allowed_seconds(loop, views, time.monotonic() - started))
+    complete = loop.run(*_time_budget(loop, views, time.monotonic() - started))
     if state.skipped_steps:
         say(f"Skipped {counted(state.skipped_steps, 'step')} whose loss was not finite.")
     if loop.team.leads:
@@ -107,17 +106,17 @@ def _train(
     return Outcome(validation, state.history, details, complete)
 
 
-def _allowed_seconds(loop: Loop, validation_pictures: int, spent: float) -> float:
-    """The part of `--minutes` that is left for training, once scoring, export and report are paid for."""
+def _time_budget(loop: Loop, validation_pictures: int, spent: float) -> tuple[float | None, float]:
+    """The seconds of `--minutes` that scoring, export and report leave for training, and one validation's."""
     plan = loop.state.plan
     if plan.minutes is None:
-        return math.inf
+        return None, 0
     each = loop.validator.seconds_per_picture(loop.best, loop.card)
     # The last validation and the report each pass over the pictures; the export costs about 20 more.
     finishing = 2 + validation_pictures * (0.005 + 2 * each) + 20 * each
     if type(loop.best).finish is not Network.finish:
         finishing += 3 + (validation_pictures + FINISHING_BATCHES) * each
-    return max(60 * plan.minutes - spent - finishing, 15 * plan.minutes)
+    return max(60 * plan.minutes - spent - finishing, 15 * plan.minutes), each * len(loop.validator.split)
 
 
 def _announce(card: Card, plan: Plan, trainer: Trainer) -> None:
