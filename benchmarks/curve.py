@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.detector import PEER_AP, SEEDS, peer_epoch_file
 from benchmarks.harness import DATA, REPOSITORY
-from benchmarks.runs import RUNS, SETS, default_run, kept_result
+from benchmarks.runs import RESULT_FILE, RUNS, SETS, default_run, kept_result
 from boxwright.report.tradeoff import ACCENT, RULE, SOFT
 
 MINUTES = (0.5, 1)
@@ -23,9 +23,9 @@ def draw(axes: Axes, name: str) -> None:
     minutes = [fmean(each.seconds for each in group) / 60 for group in groups]
     aps = [fmean(each.scores["AP"] for each in group) for group in groups]
     axes.plot(minutes, aps, "o-", color=ACCENT, label="sprint: 0.5 and 1 minute, and the default")
-    if (RUNS / f"{name}-large").exists():
-        seconds, scores = kept_result(DATA / name, f"{name}-large", "--model", "sprint-large")
-        axes.plot(seconds / 60, scores["AP"], "D", color=ACCENT, label="sprint-large")
+    if (RUNS / f"{name}-large" / RESULT_FILE).exists():
+        seconds, scores = kept_result(DATA / name, f"{name}-large")
+        axes.plot(seconds / 60, scores["AP"], "D", color=ACCENT, label="sprint-large, 44 epochs")
 
     epoch, peer = json.loads(peer_epoch_file(name).read_text()), PEER_AP[name]
     label = "YOLOv5nu: 30 and 100 epochs (time extrapolated)"

@@ -41,7 +41,8 @@ def without_bfloat16(_: Path) -> Result:
 
 
 def large_model(_: Path) -> Result:
-    return train_and_test(DATA / "aquarium", "aquarium-large", "--model", "sprint-large")
+    """For half of its default length."""
+    return train_and_test(DATA / "aquarium", "aquarium-large", "--model", "sprint-large", "--epochs", 44)
 
 
 def _plate(random: Generator) -> tuple[np.ndarray, np.ndarray, list[int]]:
