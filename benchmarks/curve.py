@@ -25,7 +25,7 @@ def draw(axes: Axes, name: str) -> None:
     axes.plot(minutes, aps, "o-", color=ACCENT, label="sprint: 0.5 and 1 minute, and the default")
     if (RUNS / f"{name}-large" / RESULT_FILE).exists():
         seconds, scores = kept_result(DATA / name, f"{name}-large")
-        axes.plot(seconds / 60, scores["AP"], "D", color=ACCENT, label="sprint-large, 44 epochs")
+        axes.plot(seconds / 60, scores["AP"], "D", color=ACCENT, label="sprint-large")
 
     epoch, peer = json.loads(peer_epoch_file(name).read_text()), PEER_AP[name]
     label = "YOLOv5nu: 30 and 100 epochs (time extrapolated)"

@@ -41,8 +41,7 @@ def without_bfloat16(_: Path) -> Result:
 
 
 def large_model(_: Path) -> Result:
-    """For half of its default length."""
-    return train_and_test(DATA / "aquarium", "aquarium-large", "--model", "sprint-large", "--epochs", 44)
+    return train_and_test(DATA / "aquarium", "aquarium-large", "--model", "sprint-large")
 
 
 def _plate(random: Generator) -> tuple[np.ndarray, np.ndarray, list[int]]:
