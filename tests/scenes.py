@@ -44,10 +44,11 @@ def film(path, frames, rate=10, times=None, turn=None, codec="libx264", **option
         stream = video.add_stream(
             codec, rate=rate, options={"preset": "ultrafast"} if codec == "libx264" else {}
         )
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = "yuv444p" if stream.width % 2 else "yuv420p"
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
+        encoder.pix_fmt = "yuv444p" if encoder.width % 2 else "yuv420p"
         if times:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            encoder.time_base = Fraction(1, 1000)
         if turn:
             stream.set_display_rotation(*turn)
         for number, pixels in enumerate(frames):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from boxwright import InputError
-from boxwright.media.video import read_frames, write_video
+from boxwright.media.video import read_comment, read_frames, write_video
 from tests.scenes import film, moving_square, paint
 
 
@@ -57,6 +57,18 @@ def test_a_stride_keeps_numbers_times_and_length(tmp_path, monkeypatch, name, co
     assert [frame.number for frame in frames] == [0, 5, 10, 15, 20, 25]
     assert [frame.time for frame in frames] == pytest.approx([0, 0.2, 0.4, 0.6, 0.8, 1.0])
     assert length_of(copy(name, tmp_path / "out.mp4", stride=5)) == pytest.approx(1.2, abs=0.01)
+
+
+def test_tags_that_are_not_utf8_do_not_keep_a_video_from_opening(tmp_path):
+    [frame] = frames_of(film(tmp_path / "a.mp4", moving_square(1)))
+    clip = tmp_path / "tagged.mp4"
+    with write_video(clip, frame, comment="Cafe du Nord") as writer:
+        writer.write(frame.pixels, 0)
+    latin = clip.read_bytes().replace(b"Cafe du Nord", "Café du Nord".encode("latin-1"))
+    clip.write_bytes(latin.replace(b"VideoHandler", "VidéoHandler".encode("latin-1")))
+    assert len(frames_of(clip)) == 1
+    assert read_comment(clip).endswith(" du Nord")
+    assert read_comment(clip) != "Cafe du Nord"
 
 
 def test_uneven_times_survive(tmp_path):

@@ -44,9 +44,8 @@ def read_frames(source: str, name: str, stride: int = 1) -> Iterator[Frame]:
             if stream is None or stream.codec_context is None:
                 raise InputError(f"{name}: holds no video that can be decoded")
             is_file = os.path.isfile(source)
-            stream.thread_type = (
-                "AUTO" if is_file else "SLICE"
-            )  # a thread per frame would delay live pictures
+            # A thread per frame would delay live pictures.
+            stream.codec_context.thread_type = "AUTO" if is_file else "SLICE"
             yield from _upright_frames(_decode(container, stream, name, is_file), stream, stride)
     except (av.FFmpegError, OSError) as error:
         cause = f"no answer for {PATIENCE:.0f} s" if isinstance(error, av.ExitError) else error.strerror
@@ -54,17 +53,16 @@ def read_frames(source: str, name: str, stride: int = 1) -> Iterator[Frame]:
 
 
 def _open(source: str) -> Any:
-    settings: dict[str, Any] = {"metadata_errors": "replace"}
     if source.startswith("camera:"):
         device = source.removeprefix("camera:")
         if sys.platform == "darwin":
-            return av.open(device, format="avfoundation", options={"framerate": "30"}, **settings)
+            return av.open(device, format="avfoundation", options={"framerate": "30"})
         if sys.platform == "win32":
-            return av.open(f"video={device}", format="dshow", **settings)
-        return av.open(f"/dev/video{device}" if device.isdigit() else device, format="v4l2", **settings)
+            return av.open(f"video={device}", format="dshow")
+        return av.open(f"/dev/video{device}" if device.isdigit() else device, format="v4l2")
     if os.path.isfile(source):
-        return av.open(os.path.abspath(source), **settings)  # FFmpeg would take "12:30.mp4" for a protocol
-    return av.open(source, timeout=PATIENCE, options={"rtsp_flags": "prefer_tcp"}, **settings)
+        return av.open(os.path.abspath(source))  # FFmpeg would take "12:30.mp4" for a protocol
+    return av.open(source, timeout=PATIENCE, options={"rtsp_flags": "prefer_tcp"})
 
 
 def _decode(container: Any, stream: Any, name: str, is_file: bool) -> Iterator[av.VideoFrame]:
@@ -135,10 +133,7 @@ def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
 
 
 def read_comment(path: PathLike) -> str | None:
-    with (
-        suppress(av.FFmpegError, OSError),
-        av.open(os.path.abspath(path), metadata_errors="replace") as video,
-    ):
+    with suppress(av.FFmpegError, OSError), av.open(os.path.abspath(path)) as video:
         return video.metadata.get("comment")
     return None
 
@@ -167,8 +162,8 @@ class VideoWriter:
             pixels = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
         frame = self._converter.reformat(
             av.VideoFrame.from_ndarray(pixels, format="rgb24"),
-            self._stream.width,
-            self._stream.height,
+            self._stream.codec_context.width,
+            self._stream.codec_context.height,
             "yuv420p",
             dst_colorspace=Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
