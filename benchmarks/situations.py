@@ -41,7 +41,7 @@ def without_bfloat16(_: Path) -> Result:
 
 
 def large_model(_: Path) -> Result:
-    return train_and_test(DATA / "aquarium", "aquarium-large", "--model", "sprint-large")
+    return train_and_test(DATA / "aquarium", "aquarium-large", "--model", "sprint-large", "--epochs", 88)
 
 
 def _plate(random: Generator) -> tuple[np.ndarray, np.ndarray, list[int]]:

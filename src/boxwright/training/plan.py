@@ -16,7 +16,7 @@ from boxwright.training.augmentation import Augmentation
 SMALLEST_SIZE, USUAL_LARGEST_SIZE, LARGEST_SIZE = 320, 640, 1280
 VISIBLE_SIDE = 10  # pixels below which an object is mostly lost
 CROP_SIDE = 320
-MOST_CROPS = 2.2  # crops aim at objects, so a larger picture mostly adds background that they skip
+MOST_CROPS = 1.85  # crops aim at objects, so a larger picture mostly adds background that they skip
 
 Side = Annotated[int, msgspec.Meta(ge=MIN_SIZE, le=MAX_SIZE)]  # a checkpoint can ask for anything
 
