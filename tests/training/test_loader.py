@@ -1,5 +1,6 @@
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -55,3 +56,23 @@ def test_a_picture_that_vanishes_is_named_once(split, streaming, capfd):
     for step in range(0, 24, 2):
         streaming.get(step, 0)
     assert capfd.readouterr().err.count(os.path.basename(split.paths[-1])) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_a_loader_thread_starts_no_threads_of_its_own(split):
+    """More OpenMP threads than cores would make each training step half as long again."""
+    plan = make_plan(split, Request(size=320), Augmentation(mixup=1), Recipe())
+    batches, threads = Batches(split, PictureCache(split, plan.size), plan), torch.get_num_threads()
+
+    def started():
+        before = set(os.listdir("/proc/self/task"))
+        batches.make(0, 0)
+        return set(os.listdir("/proc/self/task")) - before
+
+    torch.set_num_threads(2)
+    try:
+        batches.make(0, 0)  # starts OpenCV's pool, which all threads share
+        with ThreadPoolExecutor(1) as pool:
+            assert not pool.submit(started).result()
+    finally:
+        torch.set_num_threads(threads)

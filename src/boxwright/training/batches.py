@@ -43,7 +43,9 @@ class Batches:
         pictures, targets = self._compose(chosen, progress, random)
         if progress < MOSAIC_UNTIL and (mixed := random.binomial(count, plan.augmentation.mixup)):
             others, more = self._compose(random.integers(len(self.split), size=mixed), progress, random)
-            pictures[:mixed] = (pictures[:mixed] >> 1) + (others >> 1)
+            # In NumPy: on a loader thread PyTorch would start more OpenMP threads, which slow every step.
+            pixels = pictures.numpy()[:mixed]
+            pixels[:] = (pixels >> 1) + (others.numpy() >> 1)
             targets = Targets(*map(torch.cat, zip(targets, more, strict=True)))
         return pictures, targets
 
