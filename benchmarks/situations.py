@@ -37,7 +37,8 @@ def large_objects(_: Path) -> Result:
 
 
 def without_bfloat16(_: Path) -> Result:
-    return train_and_test(DATA / "bccd", "without-bfloat16", ONEDNN_MAX_CPU_ISA="AVX512_CORE")
+    """As on a CPU with AVX2 alone. Left with plain AVX-512, oneDNN would emulate bfloat16."""
+    return train_and_test(DATA / "bccd", "without-bfloat16", ONEDNN_MAX_CPU_ISA="AVX2")
 
 
 def large_model(_: Path) -> Result:

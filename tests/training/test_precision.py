@@ -51,3 +51,8 @@ def test_an_overflow_lowers_the_scale_which_a_checkpoint_keeps(in_float16):
     resumed = in_float16(200)
     resumed.load_state_dict(learner.state_dict())
     assert math.isfinite(resumed.learn(*BATCH, 3, 0.5))
+
+
+def test_a_cpu_that_would_only_emulate_bfloat16_trains_in_float32(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    assert choose_precision(torch.device("cpu")) == torch.float32

@@ -30,7 +30,7 @@ def choose_precision(device: torch.device) -> torch.dtype:
     has_bfloat16 = (
         device.type == "cpu"
         and torch.cpu._is_avx512_bf16_supported()
-        and torch.ops.mkldnn._is_mkldnn_bf16_supported()  # honours oneDNN's ONEDNN_MAX_CPU_ISA
+        and torch.ops.mkldnn._is_mkldnn_bf16_supported()  # false under ONEDNN_MAX_CPU_ISA=AVX2
     )
     return torch.bfloat16 if has_bfloat16 else torch.float32
 
