@@ -89,6 +89,11 @@ def test_a_rare_class_of_large_objects_fits_in_a_sample():
     assert min(plan.canvas) >= 0.8 * plan.size
 
 
+def test_crops_add_epochs_only_up_to_a_limit():
+    whole, halves, ninths, hundredths = (choose_epochs(400, crops, Recipe()) for crops in (1, 1.5, 9, 100))
+    assert whole < halves < ninths == hundredths < 2 * whole
+
+
 def test_more_pictures_get_fewer_epochs_but_more_steps():
     counts = np.array([30, 300, 3000, 30000])
     epochs = np.array([choose_epochs(count, 1, Recipe()) for count in counts])

@@ -53,6 +53,8 @@ def test_an_overflow_lowers_the_scale_which_a_checkpoint_keeps(in_float16):
     assert math.isfinite(resumed.learn(*BATCH, 3, 0.5))
 
 
-def test_a_cpu_that_would_only_emulate_bfloat16_trains_in_float32(monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+@pytest.mark.parametrize(("in_hardware", "in_onednn"), [(False, True), (True, False)])
+def test_a_cpu_that_would_only_emulate_bfloat16_trains_in_float32(in_hardware, in_onednn, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: in_hardware)
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: in_onednn)
     assert choose_precision(torch.device("cpu")) == torch.float32

@@ -41,3 +41,9 @@ def test_no_step_is_taken_on_a_loss_that_is_not_finite():
 def test_a_device_that_is_not_there_is_refused(name, cause):
     with pytest.raises(InputError, match=cause):
         choose_device(name)
+
+
+def test_mps_is_chosen_by_name_where_it_exists(monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert choose_device("MPS") == torch.device("mps")
+    assert choose_device(None).type != "mps"
